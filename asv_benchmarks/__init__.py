@@ -1,0 +1,1 @@
+"""Benchmarks: `workloads` lists the races, `bench.py` prints them and asv tracks them."""

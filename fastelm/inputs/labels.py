@@ -1,0 +1,59 @@
+"""Class labels of any kind, and the 0/1 targets that stand for them."""
+
+from typing import Any
+
+import numpy as np
+
+from .arrays import as_array, as_float64, is_missing, place, require_finite
+from .checks import Array
+from .table import is_sparse
+
+
+class OneHot:
+    """Targets that are expanded from class numbers as they are read."""
+
+    flat = False
+
+    def __init__(self, codes: Array, n_classes: int) -> None:
+        self.codes, self.n_rows, self.width = codes, len(codes), n_classes
+
+    def read(self, start: int, stop: int) -> Array:
+        return (self.codes[start:stop, None] == np.arange(self.width)).astype(np.float64)
+
+
+def label_array(labels: Any) -> Array:
+    """1-D labels, or a 2-D boolean matrix with a column for each class."""
+    array = as_array(labels.toarray() if is_sparse(labels) else labels, "labels")
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim == 2:
+        values = as_float64(array, "labels") if array.dtype.kind not in "biu" else array
+        require_finite(values, "labels")
+        for index in np.argwhere((values != 0) & (values != 1))[:1]:
+            raise ValueError(
+                "labels with several columns must be 0 or 1 (one-hot or multi-label), "
+                f"but {place(index)} is {array[tuple(index)]}"
+            )
+        return np.asarray(values == 1)
+    if array.ndim != 1:
+        raise ValueError(f"labels must have one entry per row; their shape is {array.shape}")
+    if array.dtype.kind in "fc":
+        require_finite(array, "labels")
+    elif array.dtype.kind in "mM" and np.isnat(array).any():
+        raise ValueError(f"labels has a missing value at row {np.isnat(array).argmax()}")
+    return array
+
+
+def encode(labels: Array, name: str = "labels") -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's position among them."""
+    if labels.dtype.kind != "O":
+        classes = np.unique(labels)
+        return classes, np.searchsorted(classes, labels)
+    distinct = list(dict.fromkeys(labels))
+    if any(map(is_missing, distinct)):
+        row = next(i for i, label in enumerate(labels) if is_missing(label))
+        raise ValueError(f"{name} has a missing value (None or NaN) at row {row}")
+    distinct.sort(key=lambda label: (isinstance(label, str), label))
+    position = {label: code for code, label in enumerate(distinct)}
+    codes = np.fromiter(map(position.__getitem__, labels), np.intp, len(labels))
+    return np.fromiter(distinct, object, len(distinct)), codes

@@ -1,0 +1,159 @@
+"""The fused kernel: scale, project, add the bias and activate while the rows are in cache.
+
+A layer arrives as three arrays:
+
+    scaling   4 x d float64: shift, scale, and the lowest and highest scaled value
+    panels    `to_panels` of W, with b as row d and, for distance neurons, a row for |x|²
+    segments  G x 2 int64: where each run of neurons ends, and its activation's code
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .activations import OVERREAD, activate
+from .compiling import F64, jitable, kernel, reads, writes
+from .host import CACHE_BYTES
+from .tile import PANEL_BYTES, ROWS, multiply_tile
+from .vector import Builder, Pointer, Register, emitted, itemsize, loop
+
+Array = NDArray[Any]
+
+_BATCH = 96  # rows that share one trip of W through the cache
+_STRIP_BYTES = 16 * 1024  # pre-activations wait in L1
+_DOT_VECTORS = 4
+DOT_PADDING = 16 * _DOT_VECTORS
+MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot product for each
+
+
+@jitable
+def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> bool:
+    """Fill `scaled` with rows [x, 1, |x|²]. False if a value is not finite in its type."""
+    d, depth = X.shape[1], scaled.shape[1]
+    largest = np.finfo(scaled.dtype).max
+    finite = True
+    for i in range(count):
+        for j in range(d):
+            # In float64, or a timestamp would lose its digits before the shift removes them.
+            value = (X[first + i, j] - scaling[0, j]) / scaling[1, j]
+            finite &= abs(value) <= largest
+            value = value if value > scaling[2, j] else scaling[2, j]
+            scaled[i, j] = value if value < scaling[3, j] else scaling[3, j]
+        scaled[i, d] = 1
+        if depth > d + 1:
+            square = 0.0
+            for j in range(d):
+                square += scaled[i, j] * scaled[i, j]
+            scaled[i, d + 1] = min(square, largest)
+    return finite
+
+
+@jitable
+def _project(
+    X: Array, first: int, count: int, scaling: Array, panels: Array, segments: Array, H: Array
+) -> bool:
+    """`H[:count, :L]` for the rows `X[first:first + count]`."""
+    n_panels, depth = panels.shape[0], panels.shape[1]
+    width = PANEL_BYTES // itemsize(panels)
+    fitting = min(CACHE_BYTES // (depth * PANEL_BYTES), _STRIP_BYTES // (ROWS * PANEL_BYTES))
+    group = max(1, fitting // 4 * 4 if fitting > 4 else fitting)  # fours fill `activate`'s vectors
+    stride = group * width
+    scaled = np.zeros((min(_BATCH, -(-count // ROWS) * ROWS), depth), panels.dtype)
+    strip = np.empty((ROWS, stride + OVERREAD), panels.dtype)
+    finite = True
+    for top in range(0, count, _BATCH):
+        height = min(_BATCH, count - top)
+        finite &= _scale(X, first + top, height, scaling, scaled)
+        for left in range(0, n_panels, group):
+            for i in range(0, height, ROWS):
+                for p in range(left, min(left + group, n_panels)):
+                    a, b = (scaled, i * depth), (panels, p * depth * width)
+                    c = (strip, (p - left) * width)
+                    multiply_tile(a, depth, 1, b, depth, c, stride, False)
+                start = left * width
+                for segment in range(len(segments)):
+                    stop = min(segments[segment, 0], left * width + stride)
+                    if stop > start:
+                        for row in range(min(ROWS, height - i)):
+                            z = (strip, row * stride + start - left * width)
+                            out = (H, (top + i + row) * H.shape[1] + start)
+                            activate(z, out, stop - start, segments[segment, 1])
+                        start = stop
+    return finite
+
+
+@kernel(lambda f: (reads(F64, 2), reads(F64, 2), reads(f, 3), reads("i8", 2), writes(f, 2)))
+def project(X: Array, scaling: Array, panels: Array, segments: Array, H: Array) -> bool:
+    """Fill H. False if X, scaled, is not finite."""
+    return _project(X, 0, len(X), scaling, panels, segments, H)
+
+
+@emitted
+def _dot(builder: Builder, left: Pointer, right: Pointer, count: Any) -> Any:
+    sums = [Register(left) for _ in range(_DOT_VECTORS)]
+    with loop(builder, count, left.lanes * _DOT_VECTORS) as i:
+        for j, register in enumerate(sums):
+            offset = j * left.lanes
+            register.add_product((left + i + offset).load(), (right + i + offset).load())
+    return sum((register.get() for register in sums[1:]), sums[0].get()).total()
+
+
+@jitable
+def predict_into(
+    X: Array,
+    scaling: Array,
+    panels: Array,
+    segments: Array,
+    coef: Array,
+    intercept: Array,
+    out: Array,
+) -> bool:
+    """`out = H @ coef + intercept`, with only a batch of H in existence at a time.
+
+    `coef` has zero rows up to a multiple of `DOT_PADDING`. It comes as m x L x 1 for up to
+    `MOST_DOTS` targets, else as panels. False if X, scaled, is not finite.
+    """
+    n, m, L = len(X), len(intercept), coef.shape[1]
+    width = PANEL_BYTES // itemsize(coef)
+    H = np.zeros((min(_BATCH, n if m <= MOST_DOTS else -(-n // ROWS) * ROWS), L), coef.dtype)
+    tile = np.empty((ROWS, width), coef.dtype)
+    finite = True
+    for top in range(0, n, _BATCH):
+        height = min(_BATCH, n - top)
+        finite &= _project(X, top, height, scaling, panels, segments, H)
+        if m <= MOST_DOTS:
+            for i in range(height):
+                for j in range(m):
+                    out[top + i, j] = _dot((H, i * L), (coef, j * L), L) + intercept[j]
+            continue
+        for left in range(0, m, width):
+            for i in range(0, height, ROWS):
+                multiply_tile((H, i * L), L, 1, (coef, left * L), L, (tile, 0), width, False)
+                for row in range(min(ROWS, height - i)):
+                    for j in range(min(width, m - left)):
+                        out[top + i + row, left + j] = tile[row, j] + intercept[left + j]
+    return finite
+
+
+predict = kernel(
+    lambda f: (
+        *(reads(F64, 2), reads(F64, 2), reads(f, 3), reads("i8", 2)),
+        *(reads(f, 3), reads(F64, 1), writes(F64, 2)),
+    )
+)(predict_into)
+
+
+@kernel(lambda f: (reads(f, 2), reads("i8", 2), writes(f, 2)))
+def activate_rows(Z: Array, segments: Array, H: Array) -> None:
+    """`H = g(Z)`, for sparse rows, whose projection is SciPy's."""
+    L = Z.shape[1]
+    row = np.zeros(L + OVERREAD, Z.dtype)
+    for i in range(len(Z)):
+        for j in range(L):
+            row[j] = Z[i, j]
+        start = 0
+        for segment in range(len(segments)):
+            stop = segments[segment, 0]
+            activate((row, start), (H, i * L + start), stop - start, segments[segment, 1])
+            start = stop

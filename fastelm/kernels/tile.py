@@ -1,0 +1,76 @@
+"""The micro-kernel under the projection, the read-out and the Gram matrix.
+
+Contract: with R = `TILE.rows` and P the panel width, for i < R and j < P,
+
+    c[i * c_row + j]  (= or +=)  sum over k < depth of  a[i * a_row + k * a_step] * b[k * P + j]
+
+The sum runs in order of k, in the type of a and b; c may be wider. The whole tile is always read
+and written, so callers pad.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .host import LINE_BYTES, TILE, aligned_empty, panel_width
+from .vector import Builder, Pointer, Register, emitted, loop
+
+ROWS = TILE.rows
+PANEL_BYTES = panel_width(1)
+
+
+@emitted
+def multiply_tile(
+    builder: Builder,
+    a: Pointer,
+    a_row: Any,
+    a_step: Any,
+    b: Pointer,
+    depth: Any,
+    c: Pointer,
+    c_row: Any,
+    accumulate: Any,
+) -> None:
+    lanes, width = b.lanes, b.lanes * TILE.vectors
+    a_rows = [a + builder.mul(a_row, a_row.type(i)) for i in range(ROWS)]
+    c_rows = [c + builder.mul(c_row, c_row.type(i)) for i in range(ROWS)]
+    sums = [[Register(b) for _ in range(TILE.vectors)] for _ in range(ROWS)]
+
+    with builder.if_then(accumulate):
+        for row in c_rows:
+            for column in (*range(0, width, LINE_BYTES // c.itemsize), width - 1):
+                (row + column).prefetch()
+
+    with loop(builder, depth) as k:
+        b_row = b + builder.mul(k, k.type(width))
+        right = [(b_row + j * lanes).load() for j in range(TILE.vectors)]
+        for row, registers in zip(a_rows, sums, strict=True):
+            left = (row + builder.mul(k, a_step)).broadcast()
+            for register, vector in zip(registers, right, strict=True):
+                register.add_product(left, vector)
+
+    results = [
+        (row + j * lanes, register.get().widened(c.element))
+        for row, registers in zip(c_rows, sums, strict=True)
+        for j, register in enumerate(registers)
+    ]
+    with builder.if_else(accumulate) as (add, overwrite):
+        with add:
+            for place, result in results:
+                place.store(place.load(lanes) + result)
+        with overwrite:
+            for place, result in results:
+                place.store(result)
+
+
+def to_panels(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """The b operand: `panels[p, k, j] = matrix[k, p * P + j]`, padded with zeros."""
+    width = panel_width(np.dtype(dtype).itemsize)
+    depth, columns = matrix.shape
+    whole, rest = divmod(columns, width)
+    panels = aligned_empty((whole + (rest > 0), depth, width), dtype)
+    panels[:whole] = matrix[:, : whole * width].reshape(depth, whole, width).swapaxes(0, 1)
+    panels[whole:, :, :rest] = matrix[:, whole * width :]
+    panels[whole:, :, rest:] = 0
+    return panels

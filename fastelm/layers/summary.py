@@ -1,0 +1,69 @@
+"""What the columns of the training rows look like, and the scaling that follows from it."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.checks import Array
+from ..inputs.rows import Block, Rows
+from ..inputs.table import dense
+from ..kernels.columns import summarise
+from ..kernels.compiling import F64
+
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+class Summary(NamedTuple):
+    weight: float
+    low: Array
+    high: Array
+    mean: Array
+    scatter: Array  # weighted sum of squared deviations from the mean
+
+    @classmethod
+    def of(cls, block: Block) -> Summary:
+        X, weights = block.X, block.weights
+        if isinstance(X, np.ndarray):
+            origin, (low, high, first, second) = X[0], (stats := np.empty((4, X.shape[1])))
+            summarise[F64](X, weights, stats)
+        else:
+            low, high = dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
+            origin, shifted = np.where(low > 0, low, np.minimum(high, 0)), X.copy()
+            shifted.data -= origin[X.indices]  # not 0 only for columns that are stored in full
+            first, second = weights @ shifted, weights @ shifted.power(2)
+        weight = weights.sum()
+        with np.errstate(over="ignore", invalid="ignore"):
+            return cls(weight, low, high, origin + first / weight, second - first**2 / weight)
+
+    def merged(self, other: Summary) -> Summary:
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        with np.errstate(over="ignore", invalid="ignore"):
+            scatter = self.scatter + other.scatter + gap**2 * (self.weight * share)
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Summary(weight, low, high, self.mean + gap * share, scatter)
+
+    @property
+    def varies(self) -> Array:
+        """False for columns that are constant but for rounding."""
+        return np.asarray(self.high - self.low > _ROUNDING * np.abs(self.high))
+
+    def minmax(self) -> tuple[Array, Array]:
+        """The shift and scale that map each column to [0, 1]."""
+        return self.low.copy(), np.where(self.varies, self.high - self.low, 1.0)
+
+    def standard(self) -> tuple[Array, Array]:
+        deviation = np.sqrt(np.abs(self.scatter) / self.weight)
+        # Squares overflow or vanish at magnitudes where the range still makes sense.
+        usable = self.varies & (deviation > 0) & (deviation < np.inf)
+        return self.mean.copy(), np.where(
+            usable, deviation, self.minmax()[1] / (1 + 3 * self.varies)
+        )
+
+
+def summarise_rows(rows: Rows, n_threads: int) -> Summary:
+    size = rows.chunk_size(5 * rows.X.row_bytes)
+    return functools.reduce(Summary.merged, rows.scan(Summary.of, size, n_threads, "scaling"))

@@ -1,0 +1,180 @@
+"""A trained model: a layer and its output weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .inputs.arrays import Names, finite_copy, finite_vector
+from .inputs.checks import Array
+from .inputs.outputs import checked_out, fill_rows
+from .inputs.rows import Rows
+from .inputs.table import Matrix, Table, features
+from .kernels import projection
+from .kernels.compiling import F32, F64
+from .kernels.threads import blas_threads, thread_count
+from .kernels.tile import to_panels
+from .layers.layer import HiddenLayer
+from .solvers.gathering import block_size
+from .solvers.problem import PROMISE
+from .values import Value
+
+_TRIAL_ROWS = 48
+_TRIAL_SPOTS = 4
+_LEAST_NARROW_ROWS = 16 * _TRIAL_ROWS  # fewer would not repay the trial
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a fit did."""
+
+    solver: str
+    """What ran: "cholesky", "dual" or "svd"."""
+    rank: int
+    """The numerical rank of H for the SVD; otherwise the most that it can be."""
+    n_rows: int
+    seconds: float
+    solve_error: float
+    """Estimated RMS distance from the exact solution's predictions, over the targets' deviation."""
+    refinements: int
+    """Extra passes over the rows that corrected rounding."""
+    training_error: float
+    """RMSE on the training rows, over all targets."""
+
+
+def require_layer(layer: Any) -> HiddenLayer:
+    if not isinstance(layer, HiddenLayer):
+        raise TypeError(f"layer must be a HiddenLayer, not {type(layer).__name__}")
+    return layer
+
+
+class Model(Value):
+    """`predict(X) = layer.transform(X) @ coef + intercept`. It is immutable.
+
+    Args:
+        layer: the hidden layer, of L neurons.
+        coef: L values, or L x m for m targets.
+        intercept: one value, or m.
+    """
+
+    _fields = ("layer", "coef", "intercept", "alpha", "report", "columns")
+    _incidental = ("report",)
+    layer: HiddenLayer
+    coef: Array
+    intercept: float | Array
+    alpha: float | Array | None
+    report: Report | None
+    columns: Names
+
+    def __init__(self, layer: HiddenLayer, coef: Any, intercept: Any = 0) -> None:
+        L, coef = require_layer(layer).n_hidden, finite_copy(coef, "coef")
+        if coef.ndim > 2 or len(coef) != L or coef.size == 0:
+            raise ValueError(f"coef needs {L} rows, one per neuron; its shape is {coef.shape}")
+        intercept = finite_vector(intercept, "intercept", coef.size // L, "target")
+        self.__setstate__(
+            {"layer": layer, "coef": coef, "columns": layer.columns, "alpha": None, "report": None}
+            | {"intercept": float(intercept[0]) if coef.ndim == 1 else intercept}
+        )
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.n_targets} target(s) on {self.layer!r}>"
+
+    @property
+    def n_targets(self) -> int:
+        return 1 if self.coef.ndim == 1 else self.coef.shape[1]
+
+    def predict(
+        self, X: Any, out: Any = None, n_threads: int | None = None, *, progress: bool = False
+    ) -> Array:
+        """N values where y was 1-D, else N x m. They are float32 for float32 X, else float64."""
+        table = self.table(X)
+        result: Array = checked_out(out, table, (table.n_rows, *self.coef.shape[1:]), table.dtype)
+        self.fill(table, result, None, n_threads, progress)
+        return result
+
+    # The rest serves the other floors.
+
+    def table(self, X: Any) -> Table:
+        return features(X, self.layer.n_inputs, self.columns)
+
+    def fill(
+        self,
+        table: Table,
+        out: Any,
+        finish: Callable[[Array], Array] | None,
+        n_threads: int | None,
+        progress: bool = False,
+    ) -> None:
+        """Write predictions to `out`, each block passed through `finish` first."""
+        n_threads = thread_count(n_threads)
+        dtype = F32 if self._float32_is_enough(table) else F64
+
+        def compute(X: Matrix, place: Array | None) -> Array:
+            if finish is None and place is not None and place.dtype == F64:
+                self.outputs(X, dtype, place.reshape(len(place), -1))
+                return place
+            return self.outputs(X, dtype) if finish is None else finish(self.outputs(X, dtype))
+
+        row_flops = self.layer.row_flops + 2 * self.coef.size
+        if self._is_fused(table.sparse):
+            fill_rows(Rows(table, progress=progress), out, compute, row_flops, n_threads)
+            return
+        with blas_threads(1):
+            fill_rows(Rows(table, progress=progress), out, compute, row_flops, n_threads)
+
+    def _is_fused(self, sparse: bool) -> bool:
+        return not (sparse or self.layer.is_identity)
+
+    def _float32_is_enough(self, table: Table) -> bool:
+        """Try both types on a few rows: large coefficients turn float32 rounding into noise."""
+        if (
+            table.dtype != F32
+            or table.n_rows < _LEAST_NARROW_ROWS
+            or not self._is_fused(table.sparse)
+        ):
+            return False
+        size, spacing = _TRIAL_ROWS // _TRIAL_SPOTS, table.n_rows // _TRIAL_SPOTS
+        try:
+            X = np.vstack(
+                [table.read(i * spacing, i * spacing + size) for i in range(_TRIAL_SPOTS)]
+            )
+            with np.errstate(all="ignore"):
+                exact, narrow = self.outputs(X), self.outputs(X, F32)
+        except ValueError:  # the pass itself reports the first bad row
+            return False
+        # The median deviation, so that one wild row cannot make the allowance generous.
+        deviation = np.median(np.abs(exact - np.median(exact, axis=0)), axis=0)
+        error = np.sqrt(np.mean(np.square(narrow - exact), axis=0))
+        return bool(np.all(error <= PROMISE[F32] / 8 * deviation))
+
+    @cached_property
+    def _packed(self) -> dict[np.dtype[Any], tuple[Array, ...]]:
+        return {}
+
+    def kernel_arguments(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+        """What `kernels.projection.predict` takes between X and out."""
+        if dtype not in self._packed:
+            L, m = len(self.coef), self.n_targets
+            coef = np.zeros((-(-L // projection.DOT_PADDING) * projection.DOT_PADDING, m), dtype)
+            coef[:L] = self.coef.reshape(L, m)
+            coef = (
+                coef.T[:, :, None].copy() if m <= projection.MOST_DOTS else to_panels(coef, dtype)
+            )
+            intercept = np.array(self.intercept, ndmin=1)
+            self._packed[dtype] = (*self.layer.kernel_arguments(dtype), coef, intercept)
+        return self._packed[dtype]
+
+    def outputs(self, X: Matrix, dtype: np.dtype[Any] = F64, out: Array | None = None) -> Array:
+        """Float64 predictions, n x m, for one checked block, computed in `dtype`."""
+        out = np.empty((X.shape[0], self.n_targets)) if out is None else out
+        fused = self._is_fused(not isinstance(X, np.ndarray))
+        if fused and projection.predict[dtype](X, *self.kernel_arguments(dtype), out):
+            return out
+        coef, size = self.coef.reshape(len(self.coef), -1), block_size(len(self.coef))
+        for i in range(0, len(out), size):
+            out[i : i + size] = self.layer.hidden(X[i : i + size]) @ coef + self.intercept
+        return out

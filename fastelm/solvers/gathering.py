@@ -1,0 +1,88 @@
+"""Rows into sums, block by block, while each block of H is in cache."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..inputs.checks import Array
+from ..inputs.rows import Block
+from ..kernels.compiling import F64
+from ..kernels.gram import DEPTH, add_rows, new_gram
+from .problem import Problem
+from .sums import Sums
+
+# From this width threads share one Gram matrix, where copies would cost memory and cache.
+SHARED_WIDTH = 768
+_BLOCK_VALUES = 2**18
+_SHARED_BLOCK_VALUES = 2**22
+
+
+def block_size(L: int) -> int:
+    return max(1, _BLOCK_VALUES // (L * DEPTH)) * DEPTH
+
+
+class _Partial:
+    """Raw sums about the problem's centre, one set for each part of the rows."""
+
+    def __init__(self, problem: Problem, n_parts: int, dtype: np.dtype[Any]) -> None:
+        _, L, m = problem.shape
+        self.grams = [new_gram(L, m, dtype) for _ in range(n_parts)]
+        self.yy, self.n_rows = np.zeros((n_parts, m)), np.zeros(n_parts, int)
+
+    def absorb(self, other: "_Partial") -> None:
+        for mine, theirs in zip(self.grams, other.grams, strict=True):
+            mine += theirs
+        self.yy += other.yy
+        self.n_rows += other.n_rows
+
+
+def gather(
+    problem: Problem,
+    dtype: np.dtype[Any] = F64,
+    assign: Callable[[Block], Array] | None = None,
+    n_parts: int = 1,
+) -> list[Sums]:
+    """The sums of each part of the rows, with H and its products computed in `dtype`.
+
+    `assign` gives each row's part. The result does not depend on the number of threads.
+    """
+    layer, rows, (_, L, m) = problem.layer, problem.rows, problem.shape
+    centre_h, centre_y = problem.centre[0].astype(dtype), problem.centre[1]
+    shared = L >= SHARED_WIDTH
+    block_rows = max(block_size(L + m), n_parts * DEPTH if n_parts < 12 else 0)
+    if shared:
+        block_rows = max(4, min(8 * n_parts, _SHARED_BLOCK_VALUES // (L * DEPTH))) * DEPTH
+    size = rows.chunk_size(
+        layer.row_flops + L * (L + 2 * m), least=block_rows if shared else 2 * L * n_parts
+    )
+    inner_threads = problem.n_threads if shared else 1
+
+    def add(partial: _Partial, chunk: Block) -> _Partial:
+        for H, block in layer.blocks(chunk, block_rows, dtype, inner_threads):
+            Y, roots = block.Y - centre_y, np.sqrt(block.weights).astype(dtype, copy=False)
+            parts = None if assign is None else assign(block)
+            for part in range(n_parts):
+                chosen = np.arange(block.size) if parts is None else np.flatnonzero(parts == part)
+                add_rows(partial.grams[part], H, centre_h, Y, roots, chosen, inner_threads)
+                own = Y if parts is None else Y[chosen]
+                partial.yy[part] += np.einsum("i,ij,ij->j", block.weights[chosen], own, own)
+                partial.n_rows[part] += len(chosen)
+        return partial
+
+    def new() -> _Partial:
+        return _Partial(problem, n_parts, dtype)
+
+    if shared:
+        total = new()
+        list(rows.scan(lambda chunk: add(total, chunk), max(size, 1), 1, "fitting"))
+    else:
+        partials = rows.scan(lambda chunk: add(new(), chunk), size, problem.n_threads, "fitting")
+        total = next(partials)
+        for partial in partials:
+            total.absorb(partial)
+    with np.errstate(over="ignore", invalid="ignore"):  # the factorisation notices overflow
+        return [
+            Sums.from_gram(gram, yy, int(n_rows), centre_h, centre_y)
+            for gram, yy, n_rows in zip(total.grams, total.yy, total.n_rows, strict=True)
+        ]

@@ -1,0 +1,84 @@
+"""SciPy's BLAS and LAPACK, called in place on parts of arrays and without the GIL.
+
+`scipy.linalg.blas` and `scipy.linalg.lapack` hold the GIL and copy a submatrix, so they can be
+neither tiled nor run on several threads. Fortran sees a C-ordered array transposed: our upper
+triangle is its "L".
+"""
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+from scipy.linalg import cython_blas, cython_lapack
+
+from ..inputs.checks import Array
+from ..kernels.threads import run_all
+
+TILE = 256  # also keeps clear of a crash in OpenBLAS's dsyrk and dpotrf from order 17,000
+
+
+@functools.cache
+def _routine(name: str) -> Any:
+    module = cython_blas if name in vars(cython_blas)["__pyx_capi__"] else cython_lapack
+    return ctypes.CFUNCTYPE(None)(get_cython_function_address(module.__name__, name))
+
+
+def call(name: str, *arguments: Any) -> int:
+    """Run a routine and return its `info`. A matrix stands for itself and its leading dimension."""
+    info = ctypes.c_int()
+    values: list[Any] = []
+    for argument in arguments:
+        if isinstance(argument, str):
+            values.append(argument.encode())
+        elif isinstance(argument, np.ndarray):
+            values.append(ctypes.c_void_p(argument.ctypes.data))
+            if argument.ndim == 2:
+                stride = max(argument.strides[0] // argument.itemsize, argument.shape[1], 1)
+                values.append(ctypes.byref(ctypes.c_int(stride)))
+        else:
+            kind = ctypes.c_double if isinstance(argument, float) else ctypes.c_int
+            values.append(ctypes.byref(kind(argument)))
+    _routine(name)(*values, ctypes.byref(info))  # BLAS ignores the extra argument
+    return info.value
+
+
+def add_outer(upper: Array, factor: float, vector: Array) -> None:
+    """`upper += factor * outer(vector, vector)`, on the upper triangle."""
+    call("dsyr", "L", len(upper), float(factor), np.ascontiguousarray(vector), 1, upper)
+
+
+def add_products(
+    upper: Array, factor: float, A: Array, n_threads: int, of_rows: bool = False
+) -> None:
+    """`upper += factor * A.T @ A`, or `A @ A.T` with `of_rows`, on the upper triangle."""
+    n, depth = len(upper), A.shape[1] if of_rows else len(A)
+    left, right = "TN" if of_rows else "NT"
+
+    def add_strip(stop: int) -> None:
+        start = max(0, stop - TILE)
+        strip, width = A[start:stop] if of_rows else A[:, start:stop], stop - start
+        call("dsyrk", "L", left, width, depth, factor, strip, 1.0, upper[start:stop, start:stop])
+        if start:
+            above = upper[:start, start:stop]
+            call("dgemm", left, right, width, start, depth, factor, strip, A, 1.0, above)
+
+    run_all(add_strip, range(n, 0, -TILE), n_threads)
+
+
+def symmetric_product(upper: Array, B: Array) -> Array:
+    """`S @ B`, where S is symmetric and `upper` holds its upper triangle."""
+    (n, m), columns = B.shape, np.ascontiguousarray(B.T)
+    result = np.zeros((m, n))
+    if m <= 2:  # dsymm would spend longer packing S than using it
+        for column, target in zip(columns, result, strict=True):
+            call("dsymv", "L", n, 1.0, upper, column, 1, 0.0, target, 1)
+    else:
+        call("dsymm", "L", "L", n, m, 1.0, upper, columns, 0.0, result)
+    return result.T
+
+
+def mirrored(upper: Array) -> Array:
+    """The symmetric matrix with this upper triangle."""
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)

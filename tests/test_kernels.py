@@ -1,0 +1,143 @@
+"""The compiled code against NumPy. CI runs this file for the host and for a generic CPU."""
+
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastelm import HiddenLayer, Model, reference
+from fastelm.kernels import gram, host
+from fastelm.kernels.tile import ROWS, multiply_tile, to_panels
+
+from .support import ROOT, exact_hidden, plain_layer, run_python
+
+DTYPES = [np.dtype("float64"), np.dtype("float32")]
+
+
+def around(*sizes):
+    return sorted({1} | {size + step for size in sizes for step in (-1, 0, 1)})
+
+
+WIDTHS = around(host.panel_width(8), host.panel_width(4), 64, 480, 960)
+
+
+@numba.njit
+def one_tile(a, b, c, accumulate):
+    multiply_tile((a, 0), a.shape[1], 1, (b, 0), a.shape[1], (c, 1), c.shape[1], accumulate)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_tile_keeps_its_contract(rng, dtype, accumulate):
+    width = host.panel_width(dtype.itemsize)
+    a, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in [(ROWS, 7), (7, width)])
+    c = np.ones((ROWS + 1, width + 2))
+    expected = c.copy()
+    expected[:ROWS, 1:-1] = a @ b + accumulate
+    one_tile(a, to_panels(b, dtype), c, accumulate)
+    assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("name", reference.ACTIVATIONS)
+def test_activation_is_within_8_eps_everywhere(rng, name, dtype):
+    info = np.finfo(dtype)
+    magnitudes = np.concatenate(
+        [
+            rng.uniform(0, 4, 50_000),
+            rng.uniform(0, 60, 50_000),
+            rng.uniform(0, 1.1e4, 50_000),
+            np.arange(3400) * np.pi / 2,
+            np.geomspace(float(info.tiny), float(info.max) / 2, 5000),
+            [0, 1, 50, 1e4, info.max, info.smallest_subnormal],
+        ]
+    )
+    z = np.concatenate([magnitudes, -magnitudes]).astype(dtype)[:, None]
+    found = HiddenLayer([[1.0]], [0.0], name).transform(z)
+    expected = reference.ACTIVATIONS[name](z.astype(float))
+    assert found.dtype == dtype
+    assert np.max(np.abs(found - expected) / np.maximum(1, np.abs(expected))) <= 8 * info.eps
+
+
+@given(
+    N=st.sampled_from(around(ROWS, 96, 192)),
+    d=st.sampled_from([1, 2, 7, 130, 3000]),
+    L=st.sampled_from(WIDTHS),
+    name=st.sampled_from(sorted(set(reference.ACTIVATIONS) - {"hardlim"})),
+    dtype=st.sampled_from(DTYPES),
+)
+def test_ragged_projection_writes_only_its_own_rows(N, d, L, name, dtype):
+    X, layer = np.random.default_rng(N).normal(size=(N, d)).astype(dtype), plain_layer(d, L, name)
+    padded = np.full((N + 2, L), 7, dtype)
+    layer.transform(X, out=padded[1:-1])
+    assert_allclose(padded[1:-1], exact_hidden(layer, X), rtol=0, atol=200 * np.finfo(dtype).eps)
+    assert (padded[[0, -1]] == 7).all()
+
+
+@given(
+    N=st.sampled_from(around(ROWS, 96)),
+    L=st.sampled_from(WIDTHS),
+    m=st.sampled_from(around(3, host.panel_width(8), host.panel_width(4))),
+    dtype=st.sampled_from(DTYPES),
+)
+def test_ragged_prediction(N, L, m, dtype):
+    rng = np.random.default_rng(m)
+    X, model = rng.normal(size=(N, 3)), Model(plain_layer(3, L), rng.normal(size=(L, m)), range(m))
+    expected = exact_hidden(model.layer, X) @ model.coef + model.intercept
+    assert_allclose(model.outputs(X, dtype), expected, rtol=0, atol=500 * np.finfo(dtype).eps)
+
+
+@given(
+    N=st.sampled_from(around(gram.DEPTH, 2 * gram.DEPTH)),
+    L=st.sampled_from(WIDTHS),
+    m=st.sampled_from([1, 2, 30]),
+    dtype=st.sampled_from(DTYPES),
+    n_threads=st.sampled_from([1, 3]),
+)
+def test_ragged_gram_is_exact_on_integers(N, L, m, dtype, n_threads):
+    rng = np.random.default_rng(L)
+    H, centre, roots = (rng.integers(0, 4, size).astype(dtype) for size in [(N + 3, L), L, N + 3])
+    Y, rows = rng.integers(-4, 4, (N + 3, m)).astype(float), rng.permutation(N + 3)[:N]
+    found = gram.new_gram(L, m, dtype)
+    gram.add_rows(found, H, centre, Y, roots, rows, n_threads)
+    A = (np.column_stack([H - centre, np.ones(N + 3), Y]) * roots[:, None])[rows]
+    assert_array_equal(np.triu(found[: L + 1, : L + 1 + m]), np.triu(A[:, : L + 1].T @ A))
+
+
+@pytest.mark.parametrize(
+    ("machine", "features", "expected"),
+    [
+        ("x86_64", "+avx,+avx2,+avx512f", "avx512"),
+        ("AMD64", "+avx,+avx2,-avx512f", "avx"),
+        ("x86_64", "", "sse"),
+        ("arm64", "", "neon"),
+    ],
+)
+def test_tile_follows_the_host_and_fits_its_registers(machine, features, expected):
+    assert host.instruction_set(machine, features) == expected
+    size, rows, vectors = host.TILES[expected]
+    assert rows * vectors + vectors + 1 <= (32 if expected in ("avx512", "neon") else 16)
+    assert vectors * size // 8 % rows == 0
+
+
+@pytest.mark.parametrize("name", ["avx512", "neon"])
+def test_other_hosts_tiles_give_the_same_answers(name):
+    """LLVM splits vectors that are too wide for this CPU, so their geometry can be run anywhere."""
+    code = f"""
+        import pathlib, sys, types
+        import numba
+        for package in ("fastelm", "fastelm.kernels"):  # only so that host loads before the rest
+            sys.modules[package] = types.ModuleType(package)
+            sys.modules[package].__path__ = [str(pathlib.Path(*package.split(".")).absolute())]
+        import fastelm.kernels.host as host
+        del sys.modules["fastelm"], sys.modules["fastelm.kernels"]
+        host.TILE = host.TILES["{name}"]
+        from tests import conftest, test_kernels as tests
+        assert tests.gram.TILE is host.TILE
+        tests.test_ragged_prediction()
+        tests.test_ragged_gram_is_exact_on_integers()
+        print("agreed")
+    """
+    assert run_python(code, cwd=ROOT) == "agreed\n"
