@@ -1,5 +1,8 @@
 """Extreme Learning Machines: a random, fixed hidden layer and one linear solve."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from . import reference
 from .classifier import Classifier
 from .fitting import fit, fit_classifier, solve
@@ -17,3 +20,15 @@ __all__ = [
     "reference",
     "solve",
 ]
+
+# These need an optional dependency, so they load on first use and stay out of `import *`.
+if TYPE_CHECKING:
+    from .integrations.estimators import ELMClassifier as ELMClassifier
+    from .integrations.estimators import ELMFeatures as ELMFeatures
+    from .integrations.estimators import ELMRegressor as ELMRegressor
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("ELMClassifier", "ELMFeatures", "ELMRegressor"):
+            return getattr(importlib.import_module(".integrations.estimators", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

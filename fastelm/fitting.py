@@ -1,87 +1,118 @@
 """`fit`, `solve` and `fit_classifier`."""
 
-import time
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
+from .calibration import UNCALIBRATED, calibrate, yes_or_no
 from .classifier import Classifier
-from .inputs import checks
-from .inputs.checks import is_auto
-from .inputs.labels import OneHot, encode, label_array
+from .inputs.labels import Labels
 from .inputs.rows import Rows, weight_table
 from .inputs.table import Table, features
-from .kernels.threads import blas_threads, thread_count
-from .layers.drawing import Drawing, DrawingOptions
-from .layers.layer import HiddenLayer, draw_layer
-from .model import Model, Report, require_layer
-from .solvers.gathering import gather
-from .solvers.ladder import SOLVERS, require_room, solve_problem
-from .solvers.problem import Problem
+from .layers.drawing import DrawingOptions
+from .layers.layer import HiddenLayer
+from .model import Model
+from .training import Options, Training
+
+Auto = Literal["auto"]
+ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 
 
-def fit(
-    X: Any,
-    y: Any,
-    *,
-    layer: HiddenLayer | None = None,
-    n_hidden: int | Literal["auto"] = "auto",
-    alpha: Any = "auto",
-    solver: str = "auto",
-    fit_intercept: bool = True,
-    sample_weight: Any = None,
-    n_threads: int | None = None,
-    **drawing: Unpack[DrawingOptions],
-) -> Model:
-    """Train a model on X, N x d, and y, N or N x m."""
-    started, n_threads = time.perf_counter(), thread_count(n_threads)
-    checks.choice(solver, "solver", SOLVERS)
-    checks.flag(fit_intercept, "fit_intercept")
-    if layer is None:
-        table = features(X)
-    elif drawing or not is_auto(n_hidden):
-        raise ValueError(f"a given layer is used as it is: drop {list(drawing) or 'n_hidden'}")
-    else:
-        table = features(X, require_layer(layer).n_inputs, layer.columns)
-    targets = y if isinstance(y, OneHot) else Table(y, "y")
-    rows = Rows(table, targets, weight_table(sample_weight, table.n_rows))
-    rows.require_weight()
-    if layer is None:
-        L = 256 if is_auto(n_hidden) else checks.count(n_hidden, "n_hidden")
-        require_room(table.n_rows, table.width, L, targets.width)
-        layer = draw_layer(rows, L, Drawing(**drawing), n_threads)
-    require_room(
-        table.n_rows, 0 if layer.is_identity else table.width, layer.n_hidden, targets.width
-    )
-    problem, sums = Problem(layer, rows, fit_intercept, n_threads), None
-    with blas_threads(1):
-        if is_auto(alpha):
-            sums = gather(problem)[0]
-            alpha = 1e-2 * sums.system(fit_intercept).alpha_unit
-        solution = solve_problem(problem, checks.non_negative(alpha, "alpha"), solver, sums)
-    coef, intercept = np.ascontiguousarray(solution.coef), solution.intercept
-    report = Report(
-        *(solution.solver, solution.rank, rows.totals[0], time.perf_counter() - started),
-        *(solution.error, solution.refinements, float(np.sqrt(solution.training_mse.mean()))),
-    )
-    return Model._from_fields(
-        layer=layer,
-        coef=coef[:, 0] if targets.flat else coef,
-        intercept=float(intercept[0]) if targets.flat else intercept,
-        alpha=float(alpha),
-        report=report,
-        columns=layer.columns or table.columns,
-    )
+class FitOptions(DrawingOptions, total=False):
+    layer: HiddenLayer | None
+    n_hidden: int | Auto
+    alpha: Any
+    solver: Literal["auto", "cholesky", "svd"]
+    fit_intercept: bool
+    cv: Any
+    adapt: int | Auto
+    alpha_per_target: bool
+    n_threads: int | None
+    progress: bool
 
 
-def solve(H: Any, y: Any, **options: Any) -> Model:
+def open_rows(X: Any, targets: Any, sample_weight: Any, options: Options) -> Rows:
+    layer = options.layer
+    table = features(X) if layer is None else features(X, layer.n_inputs, layer.columns)
+    return Rows(table, targets, weight_table(sample_weight, table.n_rows), options.progress)
+
+
+def fit(X: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOptions]) -> Model:
+    """Minimise `Σ wᵢ ‖hᵢ·coef + intercept − yᵢ‖² + alpha ‖coef‖²` for X, N x d, and y, N or N x m.
+
+    Args:
+        sample_weight: N weights, w. A weight of 2 equals a repeated row.
+        layer: use this layer as it is. By default one is drawn, as by `HiddenLayer.random`, whose
+            activation, init, weight_scale, scaling and random_state can be given here.
+        n_hidden: L. "auto" follows the number of distinct rows, up to 2,048.
+        alpha: the penalty, as in scikit-learn's Ridge; 0 gives the pseudo-inverse. "auto" or a
+            list is chosen from by validation.
+        alpha_per_target: choose an alpha for each column of y.
+        cv: "auto", a number of folds, "blocks", "loo", "gcv", a label for each row, a splitter, or
+            (train, test) index pairs. At one given alpha, "auto" does not validate.
+        adapt: rounds in which the layer is redrawn from the last fit. "auto" keeps those that gain.
+        solver: "auto", "cholesky" or "svd".
+        fit_intercept: True by default. The intercept is not penalised.
+        n_threads: at most this many threads. By default, all that the process may use.
+        progress: show a bar for each pass over the rows.
+    """
+    checked = Options.of(**options)
+    return Training(open_rows(X, Table(y, "y"), sample_weight, checked), checked).run()
+
+
+def solve(H: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOptions]) -> Model:
     """Output weights for features of your own: `fit` with the identity layer."""
+    if "layer" in options:
+        raise ValueError("solve uses the identity layer: call fit to use another")
     table = features(Table(H, "H"))
-    return fit(table, y, layer=HiddenLayer.identity(table.width), **options)
+    options["layer"] = HiddenLayer.identity(table.width)
+    return fit(table, y, sample_weight=sample_weight, **options)
 
 
-def fit_classifier(X: Any, labels: Any, **options: Any) -> Classifier:
-    """`fit` on one-hot targets."""
-    classes, codes = encode(label_array(labels))
-    model = fit(X, OneHot(codes, len(classes)), **options)
-    return Classifier._from_fields(model=model, classes=classes)
+def class_rows(
+    X: Any, labels: Labels, class_weight: ClassWeight, sample_weight: Any, options: Options
+) -> Rows:
+    rows = open_rows(X, labels.targets, sample_weight, options)
+    if class_weight is None:
+        return rows
+    rows.require_weight()
+    weights = (
+        np.ones(rows.X.n_rows)
+        if rows.weights is None
+        else rows.weights.read(0, rows.X.n_rows)[:, 0]
+    )
+    return replace(rows, weights=Table(labels.weighted(weights, class_weight), "sample_weight"))
+
+
+def train_classifier(rows: Rows, classes: Any, kind: str, options: Options) -> Classifier:
+    training = Training(rows, options, classify=True)
+    model, calibration = training.run(), UNCALIBRATED
+    if training.held_out is not None and len(training.held_out.Y):
+        Y, scores, weights = training.held_out
+        if kind == "multi-label":
+            weights = weights.repeat(Y.shape[1])
+            Y, scores = yes_or_no(Y.ravel()), yes_or_no(scores.ravel())
+        calibration = calibrate(scores, Y, weights)
+    return Classifier(model, classes, calibration, kind)
+
+
+def fit_classifier(
+    X: Any,
+    labels: Any,
+    class_weight: ClassWeight = None,
+    *,
+    sample_weight: Any = None,
+    **options: Unpack[FitOptions],
+) -> Classifier:
+    """`fit` to one 0/1 column for each class, with probabilities calibrated on held-out scores.
+
+    Args:
+        labels: N labels of any kind, or N x k of 0 and 1 (one-hot or multi-label).
+        class_weight: a weight for each label, or "balanced" to give classes equal total weight.
+        options: as for `fit`. `cv=None` skips the calibration.
+    """
+    checked, coded = Options.of(**options), Labels.of(labels)
+    rows = class_rows(X, coded, class_weight, sample_weight, checked)
+    return train_classifier(rows, coded.classes, coded.kind, checked)

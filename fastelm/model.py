@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .inputs import checks
 from .inputs.arrays import Names, finite_copy, finite_vector
 from .inputs.checks import Array
 from .inputs.outputs import checked_out, fill_rows
@@ -20,7 +21,7 @@ from .kernels.threads import blas_threads, thread_count
 from .kernels.tile import to_panels
 from .layers.layer import HiddenLayer
 from .solvers.gathering import block_size
-from .solvers.problem import PROMISE
+from .solvers.problem import PROMISE, Solution
 from .values import Value
 
 _TRIAL_ROWS = 48
@@ -33,7 +34,7 @@ class Report:
     """What a fit did."""
 
     solver: str
-    """What ran: "cholesky", "dual" or "svd"."""
+    """What ran: "cholesky", "cholesky32" (float32 sums), "dual" or "svd"."""
     rank: int
     """The numerical rank of H for the SVD; otherwise the most that it can be."""
     n_rows: int
@@ -44,6 +45,14 @@ class Report:
     """Extra passes over the rows that corrected rounding."""
     training_error: float
     """RMSE on the training rows, over all targets."""
+    validation_error: float | None = None
+    """The RMSE to expect on new rows, over all targets, if the fit was validated."""
+    alphas: tuple[float, ...] = ()
+    """The alphas that were validated, in rising order."""
+    validation_curve: tuple[float, ...] = ()
+    """Held-out RMSE at each of `alphas`, with each target in units of its deviation."""
+    rounds: int = 0
+    """How often the layer that was kept had been redrawn."""
 
 
 def require_layer(layer: Any) -> HiddenLayer:
@@ -61,7 +70,7 @@ class Model(Value):
         intercept: one value, or m.
     """
 
-    _fields = ("layer", "coef", "intercept", "alpha", "report", "columns")
+    _fields = ("layer", "coef", "intercept", "alpha", "report", "columns", "residuals")
     _incidental = ("report",)
     layer: HiddenLayer
     coef: Array
@@ -69,6 +78,7 @@ class Model(Value):
     alpha: float | Array | None
     report: Report | None
     columns: Names
+    residuals: Array | None  # n x m: quantiles of the absolute held-out residuals
 
     def __init__(self, layer: HiddenLayer, coef: Any, intercept: Any = 0) -> None:
         L, coef = require_layer(layer).n_hidden, finite_copy(coef, "coef")
@@ -77,7 +87,7 @@ class Model(Value):
         intercept = finite_vector(intercept, "intercept", coef.size // L, "target")
         self.__setstate__(
             {"layer": layer, "coef": coef, "columns": layer.columns, "alpha": None, "report": None}
-            | {"intercept": float(intercept[0]) if coef.ndim == 1 else intercept}
+            | {"residuals": None, "intercept": float(intercept[0]) if coef.ndim == 1 else intercept}
         )
 
     def __repr__(self) -> str:
@@ -95,6 +105,23 @@ class Model(Value):
         result: Array = checked_out(out, table, (table.n_rows, *self.coef.shape[1:]), table.dtype)
         self.fill(table, result, None, n_threads, progress)
         return result
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, n_threads: int | None = None
+    ) -> tuple[Array, Array]:
+        """`(low, high)`, which hold the share `coverage` of new targets like the held-out ones."""
+        if checks.positive(coverage, "coverage", most=1) == 1:
+            raise ValueError("coverage must be below 1")
+        if self.residuals is None:
+            raise ValueError(
+                "this model has no held-out residuals: get one from fastelm.fit with "
+                "alpha='auto' or with cv=5, on more than 16 distinct rows"
+            )
+        n, predicted = len(self.residuals), self.predict(X, n_threads=n_threads)
+        margin = self.residuals[min(n, int(np.ceil((n + 1) * coverage))) - 1].astype(
+            predicted.dtype
+        )
+        return predicted - margin, predicted + margin
 
     # The rest serves the other floors.
 
@@ -178,3 +205,33 @@ class Model(Value):
         for i in range(0, len(out), size):
             out[i : i + size] = self.layer.hidden(X[i : i + size]) @ coef + self.intercept
         return out
+
+
+def make_model(
+    layer: HiddenLayer,
+    solution: Solution,
+    alpha: float | Array,
+    flat: bool,
+    columns: Names,
+    residuals: Array | None = None,
+    **facts: Any,
+) -> Model:
+    """The model of a solution. `facts` are the fields of its report that the solver lacks."""
+    coef, intercept = np.ascontiguousarray(solution.coef), solution.intercept
+    report = Report(
+        solver=solution.solver,
+        rank=solution.rank,
+        solve_error=solution.error,
+        refinements=solution.refinements,
+        training_error=float(np.sqrt(solution.training_mse.mean())),
+        **facts,
+    )
+    return Model._from_fields(
+        layer=layer,
+        coef=coef[:, 0] if flat else coef,
+        intercept=float(intercept[0]) if flat else intercept,
+        alpha=float(np.squeeze(alpha)) if flat else alpha,
+        report=report,
+        columns=layer.columns or columns,
+        residuals=residuals,
+    )

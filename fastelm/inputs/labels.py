@@ -1,12 +1,14 @@
 """Class labels of any kind, and the 0/1 targets that stand for them."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import checks
 from .arrays import as_array, as_float64, is_missing, place, require_finite
 from .checks import Array
-from .table import is_sparse
+from .table import Table, is_sparse
 
 
 class OneHot:
@@ -57,3 +59,42 @@ def encode(labels: Array, name: str = "labels") -> tuple[Array, Array]:
     position = {label: code for code, label in enumerate(distinct)}
     codes = np.fromiter(map(position.__getitem__, labels), np.intp, len(labels))
     return np.fromiter(distinct, object, len(distinct)), codes
+
+
+class Labels(NamedTuple):
+    classes: Array
+    targets: OneHot | Table
+    kind: str
+
+    @classmethod
+    def of(cls, labels: Any) -> "Labels":
+        array = label_array(labels)
+        if array.ndim == 1:
+            classes, codes = encode(array)
+            return cls(classes, OneHot(codes, len(classes)), "labels")
+        classes = np.arange(array.shape[1])
+        if (array.sum(axis=1) == 1).all():
+            return cls(classes, OneHot(array.argmax(axis=1), len(classes)), "one-hot")
+        return cls(classes, Table(array, "labels"), "multi-label")
+
+    def weighted(self, weights: Array, class_weight: Any) -> Array:
+        """Each row's weight times that of its class."""
+        if not isinstance(self.targets, OneHot):
+            raise ValueError("class_weight is ambiguous for multi-label rows: use sample_weight")
+        totals = np.bincount(self.targets.codes, weights, len(self.classes))
+        return weights * class_factors(class_weight, self.classes, totals)[self.targets.codes]
+
+
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    """The weight of each class, given the total weight of its rows."""
+    if isinstance(class_weight, str):
+        checks.choice(class_weight, "class_weight", ["balanced"])
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    if not isinstance(class_weight, Mapping):
+        raise TypeError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
+    known = classes.tolist()
+    unknown = [label for label in class_weight if label not in known]
+    # A class may be absent from one fold of the rows; with others unnamed too, it is a slip.
+    if unknown and len(class_weight) - len(unknown) < len(known):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {known}")
+    return np.array([checks.non_negative(class_weight.get(c, 1), "class_weight") for c in known])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .labels import OneHot
 from .table import Matrix, Table
 
 Result = TypeVar("Result")
+State = TypeVar("State")
 
 # A chunk is worth a hand-over to a thread, yet short enough to balance the load and heed Ctrl-C.
 _LEAST_FLOPS, _MOST_FLOPS = 3e7, 3e9
@@ -68,6 +69,7 @@ class Rows:
     y: Table | OneHot | None = None
     weights: Table | None = None
     progress: bool = False
+    is_ordered: ClassVar[bool] = True  # whether neighbouring rows may be looked at
 
     def __post_init__(self) -> None:
         for name, other in ("y", self.y), ("sample_weight", self.weights):
@@ -152,6 +154,45 @@ class Rows:
             for results in in_order(run, starts, n_threads):
                 bar.update(min(size, self.X.n_rows - bar.n))
                 yield from results
+
+    def reduce(
+        self,
+        add: Callable[[State | None, Block, int], State],
+        merge: Callable[[State, State], State],
+        size: int,
+        n_threads: int,
+        task: str,
+        shared: bool = False,
+    ) -> State:
+        """Fold all rows into one state. `add` and `merge` may reuse their first argument.
+
+        Each chunk starts a state of its own (from None) and they merge in order. Where states are
+        too large for that, one is `shared`, and `add` gets the threads as its last argument.
+        """
+        if not shared:
+            states = self.scan(lambda chunk: add(None, chunk, 1), size, n_threads, task)
+            return functools.reduce(merge, states)
+        state = None
+        for chunk in self.scan(lambda chunk: chunk, size, 1, task):
+            state = add(state, chunk, n_threads)
+        assert state is not None
+        return state
+
+    def map_reduce(
+        self,
+        work: Callable[[Block], State],
+        merge: Callable[[State, State], State],
+        size: int,
+        n_threads: int,
+        task: str,
+    ) -> State:
+        def add(state: State | None, chunk: Block, _: int) -> State:
+            return work(chunk) if state is None else merge(state, work(chunk))
+
+        return self.reduce(add, merge, size, n_threads, task)
+
+    def without_targets(self) -> Rows:
+        return replace(self, y=None)
 
 
 def progress_bar(total: int, task: str, unit: str, show: bool = True) -> Any:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from .compiling import F64, kernel, reads, writes
+from .compiling import F64, jitable, kernel, reads, writes
 
 Array = NDArray[Any]
 
@@ -25,3 +26,33 @@ def summarise(X: Array, weights: Array, out: Array) -> None:
             offset = X[i, j] - X[0, j]
             out[2, j] += weight * offset
             out[3, j] += weight * offset * offset
+
+
+@jitable
+def _mix(bits: Any) -> Any:
+    """SplitMix64's finaliser."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel(lambda _: (reads("u8", 1), reads("i8", 1), reads("i8", 1), writes("u8", 1)))
+def hash_rows(values: Array, starts: Array, columns: Array, keys: Array) -> None:
+    """A key for each row of float64 bit patterns in CSR form. No `columns` means dense rows.
+
+    Zeros add nothing, so sparse and dense rows agree. The upper half of a key sees only float32's
+    digits, so keys sort alike whether or not the rows were rounded to float32.
+    """
+    one, half, dropped = np.uint64(1), np.uint64(32), np.uint64(29)
+    for i in range(len(keys)):
+        coarse = fine = np.uint64(0)
+        for k in range(starts[i], starts[i + 1]):
+            bits = values[k]
+            column = columns[k] if len(columns) else k - starts[i]
+            salt = np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15)
+            rounded = (bits + np.uint64(0x0FFFFFFF) + (bits >> dropped & one)) >> dropped
+            present = np.uint64(bits << one != 0)
+            term = _mix(rounded + salt) * present
+            coarse += term
+            fine += (term | one) * (bits ^ bits >> half) * present
+        keys[i] = _mix(coarse + one) >> half << half | _mix(fine + one) >> half

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .activations import OVERREAD, activate
+from .activations import CODES, OVERREAD, activate
 from .compiling import F64, jitable, kernel, reads, writes
 from .host import CACHE_BYTES
-from .tile import PANEL_BYTES, ROWS, multiply_tile
+from .tile import PANEL_BYTES, ROWS, multiply_tile, to_panels
 from .vector import Builder, Pointer, Register, emitted, itemsize, loop
 
 Array = NDArray[Any]
@@ -87,6 +87,15 @@ def _project(
 def project(X: Array, scaling: Array, panels: Array, segments: Array, H: Array) -> bool:
     """Fill H. False if X, scaled, is not finite."""
     return _project(X, 0, len(X), scaling, panels, segments, H)
+
+
+def plain_product(A: Array, B: Array) -> Array:
+    """`A @ B` in float64. Unlike BLAS's, each entry's bits depend only on its row and column."""
+    scaling = np.repeat([[0.0], [1.0], [-np.inf], [np.inf]], A.shape[1], axis=1)
+    panels = to_panels(np.vstack([B, np.zeros(B.shape[1])]), F64)
+    product = np.empty((len(A), B.shape[1]))
+    project[F64](A, scaling, panels, np.array([[B.shape[1], CODES["linear"]]]), product)
+    return product
 
 
 @emitted

@@ -20,11 +20,16 @@ from ..kernels.compiling import F64
 from ..kernels.threads import run_all, thread_count
 from ..kernels.tile import to_panels
 from ..values import Value
-from .drawing import Drawing, DrawingOptions
+from .drawing import Drawing, DrawingOptions, Survey
+from .guide import Guide
 from .neurons import Activation, Group, Link, Projection, check_activation
 
 _ACTIVATION_FLOPS = 30  # an activation takes about as long as this many operations of a product
 _TASK_ROWS = 192
+
+
+class Overflow(ValueError):
+    """A scaled input does not fit the type that H is computed in."""
 
 
 def _checked_scaling(shift: Any, scale: Any, d: int) -> dict[str, Array]:
@@ -80,15 +85,21 @@ class HiddenLayer(Value):
 
     @classmethod
     def random(
-        cls, X: Any, n_hidden: int, *, sample_weight: Any = None, **drawing: Unpack[DrawingOptions]
+        cls,
+        X: Any,
+        n_hidden: int,
+        *,
+        sample_weight: Any = None,
+        n_threads: int | None = None,
+        **drawing: Unpack[DrawingOptions],
     ) -> HiddenLayer:
         """Draw `n_hidden` neurons, with the scaling learned from X."""
         table = features(X)
         rows = Rows(table, None, weight_table(sample_weight, table.n_rows))
         rows.require_weight()
-        return draw_layer(
-            rows, checks.count(n_hidden, "n_hidden"), Drawing(**drawing), thread_count(None)
-        )
+        L, recipe = checks.count(n_hidden, "n_hidden"), Drawing(**drawing)
+        survey = Survey(rows, recipe, thread_count(n_threads))
+        return draw_layer(survey, L, checks.generator(recipe.random_state))
 
     @property
     def n_inputs(self) -> int:
@@ -194,7 +205,7 @@ class HiddenLayer(Value):
             Z = self._project_sparse(X).astype(dtype, copy=False)
             projection.activate_rows[dtype](Z, self.kernel_arguments(dtype)[2], H)
         elif not projection.project[dtype](X, *self.kernel_arguments(dtype), H):
-            raise ValueError(f"X has a value so large that, scaled, it overflows {dtype}")
+            raise Overflow(f"X has a value so large that, scaled, it overflows {dtype}")
         return H
 
     @cached_property
@@ -209,6 +220,18 @@ class HiddenLayer(Value):
         change.data = self.scaled(X.data, X.indices) - inputs[X.indices]
         return np.asarray(change @ self.weights + outputs)
 
+    def gradients(self, X: Array, coef: Array) -> Array:
+        """For each row, the gradient of `H @ coef[row]` with respect to the scaled inputs.
+
+        A wide central difference gives every activation a slope, even a step.
+        """
+        scaling, panels, segments = self.kernel_arguments(F64)
+        moved, sides = panels.copy(), np.empty((2, len(X), self.n_hidden))
+        for side, step in zip(sides, (0.25, -0.25), strict=True):
+            moved[:, self.n_inputs] = panels[:, self.n_inputs] + step
+            projection.project[F64](X, scaling, moved, segments, side)
+        return 2 * (sides[0] - sides[1]) * coef @ self.weights.T
+
     def blocks(
         self, chunk: Block, size: int, dtype: np.dtype[Any] = F64, n_threads: int = 1
     ) -> Iterator[tuple[Array, Block]]:
@@ -219,8 +242,7 @@ class HiddenLayer(Value):
             yield self.hidden(block.X, dtype, scratch[: block.size], n_threads), block
 
 
-def draw_layer(rows: Rows, L: int, drawing: Drawing, n_threads: int) -> HiddenLayer:
-    groups, shift, scale = drawing.draw(rows, L, n_threads)
-    return HiddenLayer._from_fields(
-        groups=groups, shift=shift, scale=scale, limits=None, columns=rows.X.columns
-    )
+def draw_layer(
+    survey: Survey, L: int, rng: np.random.Generator, guide: Guide | None = None, gain: float = 1.0
+) -> HiddenLayer:
+    return HiddenLayer._from_fields(groups=survey.neurons(L, rng, guide, gain), **survey.inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..kernels.columns import summarise
 from ..kernels.compiling import F64
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
+_OUTLIER = 4  # times the upper quartile of the distances from the median
 
 
 class Summary(NamedTuple):
@@ -66,4 +66,20 @@ class Summary(NamedTuple):
 
 def summarise_rows(rows: Rows, n_threads: int) -> Summary:
     size = rows.chunk_size(5 * rows.X.row_bytes)
-    return functools.reduce(Summary.merged, rows.scan(Summary.of, size, n_threads, "scaling"))
+    return rows.map_reduce(Summary.of, Summary.merged, size, n_threads, "scaling")
+
+
+def robust_scaling(points: Array) -> tuple[Array, Array]:
+    """The median of each column, and a deviation from it (0 for a constant column).
+
+    The deviation is capped, so outliers do not squash the rest. It is taken over the values that
+    differ from the median, so a rare column is not blown up.
+    """
+    n, columns = len(points), np.sort(points.T)
+    centre = columns[:, n // 2]
+    gaps = np.sort(np.abs(columns - centre[:, None]))
+    differing = np.count_nonzero(gaps > _ROUNDING * np.abs(centre)[:, None], axis=1)
+    cap = _OUTLIER * gaps[np.arange(len(gaps)), n - 1 - differing // 4]
+    capped = np.minimum(gaps / np.where(cap > 0, cap, 1)[:, None], 1)
+    mean_square = np.square(capped).sum(axis=1) / np.clip(2 * differing, 1, n)
+    return centre.copy(), cap * np.sqrt(mean_square) * (differing > 0)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.checks import Array
-from ..kernels.compiling import F64
 from .cholesky import Cholesky
 from .lapack import add_outer, add_products
 from .primal import MARGIN, ROUNDING, near_cut_off
@@ -57,7 +56,7 @@ def solve_dual(problem: Problem, alpha: float) -> Solution | None:
     magnitude = K.diagonal().copy()
     factor = Cholesky(K, alpha, problem.n_threads)
     dual = factor.solve(Y)
-    sensitivity, rounding = factor.sensitivity(magnitude), ROUNDING[F64]
+    sensitivity, rounding = factor.sensitivity(magnitude), ROUNDING
     error = rounding * float(np.sqrt(magnitude.sum() * (magnitude @ dual**2 / spread).max()))
     if not (error * MARGIN <= problem.tolerance and rounding * sensitivity < 0.25):
         return None

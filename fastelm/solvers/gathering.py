@@ -25,16 +25,16 @@ def block_size(L: int) -> int:
 class _Partial:
     """Raw sums about the problem's centre, one set for each part of the rows."""
 
-    def __init__(self, problem: Problem, n_parts: int, dtype: np.dtype[Any]) -> None:
-        _, L, m = problem.shape
+    def __init__(self, L: int, m: int, n_parts: int, dtype: np.dtype[Any]) -> None:
         self.grams = [new_gram(L, m, dtype) for _ in range(n_parts)]
         self.yy, self.n_rows = np.zeros((n_parts, m)), np.zeros(n_parts, int)
 
-    def absorb(self, other: "_Partial") -> None:
+    def absorb(self, other: "_Partial") -> "_Partial":
         for mine, theirs in zip(self.grams, other.grams, strict=True):
             mine += theirs
         self.yy += other.yy
         self.n_rows += other.n_rows
+        return self
 
 
 def gather(
@@ -47,40 +47,31 @@ def gather(
 
     `assign` gives each row's part. The result does not depend on the number of threads.
     """
-    layer, rows, (_, L, m) = problem.layer, problem.rows, problem.shape
+    layer, rows, (N, L, m) = problem.layer, problem.rows, problem.shape
     centre_h, centre_y = problem.centre[0].astype(dtype), problem.centre[1]
-    shared = L >= SHARED_WIDTH
-    block_rows = max(block_size(L + m), n_parts * DEPTH if n_parts < 12 else 0)
+    least_rows = 2 * L * n_parts  # fewer would not repay zeroing and merging a chunk's own sums
+    shared = L >= SHARED_WIDTH or 2 * least_rows > N > 2**27 / L**2
+    block_rows = max(block_size(L + m), min(n_parts, 8) * DEPTH)
     if shared:
-        block_rows = max(4, min(8 * n_parts, _SHARED_BLOCK_VALUES // (L * DEPTH))) * DEPTH
-    size = rows.chunk_size(
-        layer.row_flops + L * (L + 2 * m), least=block_rows if shared else 2 * L * n_parts
-    )
-    inner_threads = problem.n_threads if shared else 1
+        block_rows = least_rows = max(4, min(16, _SHARED_BLOCK_VALUES // (L * DEPTH))) * DEPTH
 
-    def add(partial: _Partial, chunk: Block) -> _Partial:
-        for H, block in layer.blocks(chunk, block_rows, dtype, inner_threads):
+    def add(partial: _Partial | None, chunk: Block, n_threads: int) -> _Partial:
+        partial = partial or _Partial(L, m, n_parts, dtype)
+        for H, block in layer.blocks(chunk, block_rows, dtype, n_threads):
             Y, roots = block.Y - centre_y, np.sqrt(block.weights).astype(dtype, copy=False)
             parts = None if assign is None else assign(block)
             for part in range(n_parts):
                 chosen = np.arange(block.size) if parts is None else np.flatnonzero(parts == part)
-                add_rows(partial.grams[part], H, centre_h, Y, roots, chosen, inner_threads)
+                add_rows(partial.grams[part], H, centre_h, Y, roots, chosen, n_threads)
                 own = Y if parts is None else Y[chosen]
                 partial.yy[part] += np.einsum("i,ij,ij->j", block.weights[chosen], own, own)
                 partial.n_rows[part] += len(chosen)
         return partial
 
-    def new() -> _Partial:
-        return _Partial(problem, n_parts, dtype)
-
-    if shared:
-        total = new()
-        list(rows.scan(lambda chunk: add(total, chunk), max(size, 1), 1, "fitting"))
-    else:
-        partials = rows.scan(lambda chunk: add(new(), chunk), size, problem.n_threads, "fitting")
-        total = next(partials)
-        for partial in partials:
-            total.absorb(partial)
+    size = rows.chunk_size(layer.row_flops + L * (L + 2 * m), least_rows)
+    if shared and rows.X.step == 1 and size >= block_rows // 2:
+        size = -(-size // block_rows) * block_rows
+    total = rows.reduce(add, _Partial.absorb, size, problem.n_threads, "fitting", shared)
     with np.errstate(over="ignore", invalid="ignore"):  # the factorisation notices overflow
         return [
             Sums.from_gram(gram, yy, int(n_rows), centre_h, centre_y)

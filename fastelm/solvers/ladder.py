@@ -1,15 +1,19 @@
 """The cheapest solver that keeps the accuracy promise."""
 
 import contextlib
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..inputs.checks import require_memory
+from ..inputs.checks import Array, require_memory
+from ..kernels.compiling import F32
+from ..layers.layer import Overflow
 from .cholesky import Indefinite
 from .dual import solve_dual
 from .gathering import gather
+from .precision import cheapest_dtype
 from .primal import Ridge, refine
-from .problem import Problem, Solution
+from .problem import Problem, Solution, for_each_target
 from .sums import Sums
 from .svd import solve_svd
 
@@ -22,22 +26,42 @@ def require_room(N: int, d: int, L: int, m: int, squares: int = 3) -> None:
     require_memory(size, f"a fit of {L:,} neurons to {N:,} rows", "lower n_hidden")
 
 
+def solve_targets(
+    problem: Problem, alpha: float | Array, solver: str = "auto", sums: Sums | None = None
+) -> Solution:
+    """As `solve_problem`, but each target may have an alpha of its own."""
+    if isinstance(alpha, float):
+        return solve_problem(problem, alpha, solver, sums)
+    distinct, which = np.unique(alpha, return_inverse=True)
+    return for_each_target([solve_problem(problem, a, solver, sums) for a in distinct], which)
+
+
 def solve_problem(
     problem: Problem, alpha: float, solver: str = "auto", sums: Sums | None = None
 ) -> Solution:
     """Cholesky, refined if need be, else the SVD. `sums` are the problem's, if already gathered."""
     N, L, m = problem.shape
+
+    def by_sums(sums: Sums) -> Solution | None:
+        noise = problem.float32_noise if sums.is_narrow else 0.0
+        ridge = Ridge(sums, alpha, problem.fit_intercept, problem.n_threads, noise)
+        return refine(problem, ridge, "cholesky32" if sums.is_narrow else "cholesky")
+
+    def attempts() -> Iterator[Callable[[], Solution | None]]:
+        if sums is not None:
+            yield lambda: by_sums(sums)
+        elif L >= N:
+            yield lambda: solve_dual(problem, alpha)
+        elif solver == "auto" and cheapest_dtype(problem, alpha) == F32:
+            yield lambda: by_sums(gather(problem, F32)[0])
+        if sums.is_narrow if sums else L < N:
+            yield lambda: by_sums(gather(problem)[0])
+
     if solver != "svd":
-        solution = None
-        with contextlib.suppress(Indefinite), np.errstate(over="ignore", invalid="ignore"):
-            if L >= N and sums is None:
-                solution = solve_dual(problem, alpha)
-            else:
-                sums = sums or gather(problem)[0]
-                ridge = Ridge(sums, alpha, problem.fit_intercept, problem.n_threads)
-                solution = refine(problem, ridge)
-        if solution is not None:
-            return solution
+        for attempt in attempts():
+            with contextlib.suppress(Indefinite, Overflow), np.errstate(all="ignore"):
+                if (solution := attempt()) is not None:
+                    return solution
         if solver == "cholesky":
             raise ValueError(
                 f"H is too badly conditioned for solver='cholesky' at alpha={alpha:g}: "

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.checks import Array
-from ..inputs.rows import Rows
+from ..inputs.rows import Block, Rows
 from ..kernels.compiling import F32, F64
-from ..layers.layer import HiddenLayer
+from ..layers.layer import HiddenLayer, Overflow
 
 # RMS distance from the exact predictions, over the targets' deviation, by the input's type.
 PROMISE = {F64: 1e-6, F32: 1e-3}
@@ -25,6 +25,16 @@ class Solution(NamedTuple):
     error: float  # estimated, in the measure of `PROMISE`
     training_mse: Array  # m
     refinements: int = 0
+
+
+def for_each_target(solutions: list[Solution], which: Array) -> Solution:
+    """Target j from `solutions[which[j]]`."""
+    coef, intercept, mse = (
+        np.stack([getattr(solutions[k], name)[..., j] for j, k in enumerate(which)], axis=-1)
+        for name in ("coef", "intercept", "training_mse")
+    )
+    worst = max(solutions, key=lambda solution: solution.error)
+    return worst._replace(coef=coef, intercept=intercept, training_mse=mse)
 
 
 def middle(values: Array) -> Array:
@@ -49,7 +59,36 @@ class Problem:
         return PROMISE[self.rows.X.dtype]
 
     @cached_property
+    def _head(self) -> tuple[Block, Array]:
+        head = self.rows.head(_CENTRE_ROWS)
+        return head, self.layer.hidden(head.X)
+
+    @cached_property
     def centre(self) -> tuple[Array, Array]:
         """A typical row of H and of Y. Sums are taken about it, so that offsets cost no digits."""
-        head = self.rows.head(_CENTRE_ROWS)
-        return middle(self.layer.hidden(head.X)), middle(head.Y)
+        head, H = self._head
+        return middle(H), middle(head.Y)
+
+    @cached_property
+    def _variance(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.square(self._head[1] - self.centre[0]).mean())
+
+    @property
+    def expected_alpha_unit(self) -> float:
+        """A guess at `Sums.alpha_unit` from the first rows."""
+        return self.rows.totals[1] * self._variance or np.inf
+
+    @cached_property
+    def float32_noise(self) -> float:
+        """How far H in float32 is from H, over H's deviation, on the first rows."""
+        head, H = self._head
+        scale = self._variance * float(head.weights.mean())
+        if not 1e-20 < scale < 1e20:  # products would leave float32's range
+            return np.inf
+        try:
+            with np.errstate(over="ignore"):
+                error = self.layer.hidden(head.X, F32) - H
+        except Overflow:
+            return np.inf
+        return float(np.sqrt(np.square(error).mean() / self._variance))

@@ -28,6 +28,7 @@ class Sums:
     # The sums of squares that rounding errors are proportional to. Removing rows adds to them.
     magnitude_h: Array
     magnitude_y: Array
+    is_narrow: bool = False  # whether H and its products were computed in float32
 
     @classmethod
     def from_gram(
@@ -41,7 +42,8 @@ class Sums:
         add_outer(hh, -weight, offset_h)
         hy = gram[:L, L + 1 : L + 1 + m] - weight * offset_h[:, None] * offset_y
         means = centre_h + offset_h, centre_y + offset_y
-        return cls(n_rows, weight, *means, hh, hy, yy - weight * offset_y**2, magnitude_h, yy)
+        centred_yy, is_narrow = yy - weight * offset_y**2, centre_h.itemsize == 4
+        return cls(n_rows, weight, *means, hh, hy, centred_yy, magnitude_h, yy, is_narrow)
 
     def about_zero(self) -> Sums:
         """The sums for a fit without intercept: products of H and Y themselves."""
@@ -53,6 +55,7 @@ class Sums:
             self.yy + weight * mean_y**2,
             self.magnitude_h + weight * mean_h**2,
             self.magnitude_y + weight * mean_y**2,
+            self.is_narrow,
         )
 
     def system(self, fit_intercept: bool) -> Sums:
@@ -111,4 +114,5 @@ def combine(terms: Iterable[tuple[float, Sums]]) -> Sums:
         total("yy") + weights @ gaps_y**2,
         total("magnitude_h", signed=False) + np.abs(weights) @ gaps_h**2,
         total("magnitude_y", signed=False) + np.abs(weights) @ gaps_y**2,
+        first.is_narrow,
     )

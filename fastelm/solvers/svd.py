@@ -31,6 +31,11 @@ class _Triangle:
         call("dtpmqrt", "L", "T", size, m, n, lower, nb, A, T, self.QY, Y, work)
         self.rest += np.einsum("ij,ij->i", Y, Y)
 
+    def absorb(self, other: "_Triangle") -> "_Triangle":
+        self.add(other.R.copy(), other.QY.copy(), triangular=True)
+        self.rest += other.rest
+        return self
+
 
 def _reduce(problem: Problem) -> tuple[Array, Array, Array, Array, Array]:
     """An L x L problem with the same solution: R, QᵀY, the residual left out, and the means."""
@@ -38,27 +43,18 @@ def _reduce(problem: Problem) -> tuple[Array, Array, Array, Array, Array]:
     centre_h, centre_y = (centre * first for centre in problem.centre)
     shared = L >= _SHARED_WIDTH
 
-    def add(triangle: _Triangle, chunk: Block) -> _Triangle:
+    def add(triangle: _Triangle | None, chunk: Block, n_threads: int) -> _Triangle:
+        triangle = triangle or _Triangle(first + L, m)
         for H, block in layer.blocks(chunk, _BLOCK_ROWS):
             roots, A = np.sqrt(block.weights), np.empty((first + L, block.size))
             A[:first] = roots  # with the ones first, the rest of R is that of the centred H
             A[first:] = ((H - centre_h) * roots[:, None]).T
-            triangle.add(A, np.ascontiguousarray((block.Y - centre_y).T * roots))
+            with blas_threads(n_threads):
+                triangle.add(A, np.ascontiguousarray((block.Y - centre_y).T * roots))
         return triangle
 
     size = problem.rows.chunk_size(2 * L * L + layer.row_flops, least=(1 if shared else 6) * L)
-    if shared:
-        total = _Triangle(first + L, m)
-        with blas_threads(problem.n_threads):
-            list(problem.rows.scan(lambda chunk: add(total, chunk), size, 1, "fitting"))
-    else:
-        parts = problem.rows.scan(
-            lambda chunk: add(_Triangle(first + L, m), chunk), size, problem.n_threads, "fitting"
-        )
-        total = next(parts)
-        for part in parts:
-            total.add(part.R, part.QY, triangular=True)
-            total.rest += part.rest
+    total = problem.rows.reduce(add, _Triangle.absorb, size, problem.n_threads, "fitting", shared)
     R, QY = total.R.T, total.QY.T
     if first:
         centre_h, centre_y = centre_h + R[0, 1:] / R[0, 0], centre_y + QY[0] / R[0, 0]
@@ -76,8 +72,7 @@ def decompose(A: Array, n_threads: int) -> tuple[Array, Array, Array]:
     return U, sigma, Vt
 
 
-def solve_svd(problem: Problem, alpha: float | Array) -> Solution:
-    """`alpha` may have one value for each target."""
+def solve_svd(problem: Problem, alpha: float) -> Solution:
     N, L, m = problem.shape
     if N > L:
         A, Y, rest, mean_h, mean_y = _reduce(problem)
@@ -86,10 +81,10 @@ def solve_svd(problem: Problem, alpha: float | Array) -> Solution:
     U, sigma, Vt = decompose(A, problem.n_threads)
     rank = int((sigma > max(N, L) * np.spacing(sigma[0])).sum())
     # With a penalty, only what is rounding noise is dropped; a column that is merely small counts.
-    used = rank if not np.any(alpha) else int((sigma > np.spacing(sigma[0])).sum())
+    used = rank if alpha == 0 else int((sigma > np.spacing(sigma[0])).sum())
     kept = sigma[:used, None]
     coef = Vt[:used].T @ (U[:, :used].T @ Y / (kept + alpha / kept))
     with np.errstate(over="ignore"):
         mse = (rest + np.square(Y - A @ coef).sum(axis=0)) / problem.rows.totals[1]
-    error = EPS * sigma[0] / np.hypot(sigma[used - 1], np.sqrt(np.min(alpha))) if used else 0.0
+    error = EPS * sigma[0] / np.hypot(sigma[used - 1], np.sqrt(alpha)) if used else 0.0
     return Solution(coef, mean_y - mean_h @ coef, "svd", rank, float(error), mse)

@@ -1,0 +1,195 @@
+"""Redrawing the layer, shaped by what the last fit found relevant. No weight is ever trained.
+
+Rounds run on a narrow pilot layer and a sample of the rows. Each split of the folds has a chain of
+layers that never sees its test rows, so a gain on them is a real one.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .inputs.checks import is_auto
+from .inputs.rows import Block
+from .inputs.sampling import capacity_for
+from .inputs.table import dense
+from .kernels.compiling import F32, F64
+from .kernels.threads import run_all
+from .layers.drawing import Survey
+from .layers.guide import Guide
+from .layers.layer import HiddenLayer, draw_layer
+from .solvers.gathering import gather
+from .solvers.precision import cheapest_dtype
+from .solvers.problem import Problem
+from .solvers.sums import combine
+from .validation.choosing import HeldOut, predict_block
+from .validation.curve import (
+    LOWEST_NARROW_STEP,
+    Curve,
+    Pair,
+    Readout,
+    alpha_at,
+    steady_factor,
+    target_variance,
+)
+from .validation.folds import N_FOLDS, Folds
+
+PILOT_WIDTH = 384
+_MOST_ROUNDS, _PATIENCE = 8, 2
+_LEAST_GAIN = 0.005  # of the mean squared error
+_ANCHORS, _ANCHOR_BYTES = 1024, 2**24
+_PARTNERS = 6
+_ENOUGH_TEST_ROWS = 400
+_ROUGH_STEP = -3  # an alpha below this says that the layer is smoother than the target
+
+
+class Trial(NamedTuple):
+    """One pilot layer for each chain, and how they did."""
+
+    guides: list[Guide]
+    gain: float
+    seed: int
+    layers: list[HiddenLayer]
+    pairs: list[Pair]
+    readouts: list[Readout]
+    step: int
+    loss: float
+
+
+class Adapter:
+    """`sample` holds distinct rows with their summed weights."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        sample: Block,
+        folds: Folds,
+        width: int,
+        classify: bool,
+        rng: np.random.Generator,
+        n_threads: int,
+    ) -> None:
+        self.survey, self.sample, self.classify, self.rng = survey, sample, classify, rng
+        self.width = min(width, PILOT_WIDTH, max(64, sample.size))
+        parts = folds.assign(sample)
+        sides = [
+            (train[parts] > 0, test[parts] > 0)
+            for train, test in zip(folds.train, folds.test, strict=True)
+        ]
+        usable = [s for s, (train, test) in enumerate(sides) if train.any() and test.any()]
+        n_tested = np.cumsum([sides[s][1].sum() for s in usable])
+        enough = np.searchsorted(n_tested, _ENOUGH_TEST_ROWS) + 1 if folds.is_random else N_FOLDS
+        self.splits = usable[: min(N_FOLDS, enough)]
+        self.sides = [sides[s] for s in self.splits]
+        self.n_threads = n_threads
+        self.inner_threads, self.outer_threads = (
+            (n_threads, 1) if len(self.sides) == 1 else (1, n_threads)
+        )
+
+    def _trial(self, guides: list[Guide], gain: float, start: int | None) -> Trial:
+        seed, rows = int(self.rng.integers(2**62)), self.sample.as_rows()
+
+        def fit_chain(chain: int) -> tuple[HiddenLayer, Pair]:
+            rng, (train, test) = np.random.default_rng([seed, chain]), self.sides[chain]
+            layer = draw_layer(self.survey, self.width, rng, guides[chain], gain)
+            side = np.where(test, 1, np.where(train, 0, -1))
+            problem = Problem(layer, rows, True, self.inner_threads)
+            usable = start is not None and start > LOWEST_NARROW_STEP
+            dtype = cheapest_dtype(problem, np.inf, exact=False) if usable else F64
+            known, new = gather(problem, dtype, lambda block: side[block.position], 2)
+            return layer, (known, new)
+
+        results = run_all(fit_chain, range(len(guides)), self.outer_threads)
+        layers, pairs = [layer for layer, _ in results], [pair for _, pair in results]
+        total = combine((1, sums) for sums in pairs[0])
+        self.variance = target_variance(total, self.classify)
+        curve = Curve(lambda: pairs, self.variance, True, self.n_threads)
+        step = curve.descend(total.alpha_unit, start, total.is_narrow)
+        readouts = [readout for readout in curve.readouts[curve.best()] if readout]
+        return Trial(guides, gain, seed, layers, pairs, readouts, step, curve.loss(curve.best()))
+
+    def _learn(self, trial: Trial, chain: int) -> Guide:
+        """Anchors where the fit is still wrong, with its gradient and a contrasting row at each."""
+        rng, sample = np.random.default_rng([trial.seed, chain, 1]), self.sample
+        layer, readout, train = trial.layers[chain], trial.readouts[chain], self.sides[chain][0]
+        dtype = F32 if trial.pairs[chain][0].is_narrow else F64
+        Y, predicted, weights = predict_block(layer, readout, sample, self.inner_threads, dtype)
+        deviation = np.sqrt(self.variance)
+        errors = (Y - predicted) / deviation
+        if self.classify:  # a score beyond its 0 or 1 is no mistake
+            errors = np.where(Y > 0.5, errors.clip(min=0), errors.clip(max=0))
+        need = np.linalg.norm(errors, axis=1)
+        need = (need + 0.2 * (need[train].mean() or 1)) * weights * train
+        n = min(2 * train.sum(), capacity_for(8 * layer.n_inputs, _ANCHORS, _ANCHOR_BYTES))
+        chosen = rng.choice(sample.size, n, p=need / need.sum())
+        X, Y = dense(sample.X[chosen]), Y[chosen]
+
+        if self.classify and (Y.sum(axis=1) == 1).all():  # the own class against its nearest rival
+            rival = np.where(Y > 0, -np.inf, predicted[chosen]).argmax(axis=1)
+            contrast = Y - (rival[:, None] == np.arange(Y.shape[1]))
+        else:
+            contrast = (
+                rng.choice([-1.0, 1.0], Y.shape) if Y.shape[1] > 1 else 1 + 0 * Y
+            ) / deviation
+        gradients = layer.gradients(X, contrast @ readout[0].T)
+        energy = np.square(gradients).mean(axis=0)
+        typical = energy.mean() or 1.0
+        relevance = np.sqrt(energy / typical + 0.05) * self.survey.varies
+
+        anchors = self.survey.scaled(X)
+        steps, steepest = np.zeros_like(anchors), np.full(n, -1.0)
+        for _ in range(_PARTNERS):
+            others = rng.permutation(n)
+            step = anchors[others] - anchors
+            distance = np.sqrt(np.square(step) @ relevance**2)
+            rise = np.linalg.norm((Y[others] - Y) / deviation, axis=1)
+            slope = rise / np.where(distance > 0, distance, np.inf)
+            better = slope > steepest
+            steps[better], steepest[better] = step[better], slope[better]
+        return Guide(anchors, steps, relevance, gradients / np.sqrt(typical))
+
+    def run(self, rounds: int | None) -> tuple[Trial, int]:
+        """The trial to keep, and its round. None goes on for as long as validation gains."""
+        chains = range(len(self.sides))
+        current = best = self._trial([self.survey.plain_guide for _ in chains], 1.0, None)
+        kept, probing = 0, is_auto(self.survey.drawing.weight_scale)
+        for number in range(1, 1 + (_MOST_ROUNDS if rounds is None else rounds)):
+            guides = run_all(partial(self._learn, current), chains, self.outer_threads)
+            current = self._trial(guides, current.gain, current.step)
+            if probing:
+                factor = 2.0 if current.step < _ROUGH_STEP else 0.5
+                other = self._trial(guides, current.gain * factor, current.step)
+                probing = other.loss < current.loss and number < 3
+                current = min(current, other, key=lambda trial: trial.loss)
+            if rounds is not None or current.loss < best.loss * (1 - _LEAST_GAIN):
+                best, kept = current, number
+            elif number - kept >= _PATIENCE + (kept == 0):
+                break
+        return best, kept
+
+    def gains_from_width(self, trial: Trial) -> bool:
+        """Whether the pilot layers do clearly better than their first halves."""
+        half, errors = max(1, self.width // 2), np.zeros(2)
+        for (train, test), readout in zip(trial.pairs, trial.readouts, strict=True):
+            factor = steady_factor(train, alpha_at(trial.step, train.alpha_unit) / 2)
+            coef = factor.solve(train.hy[:half])
+            for k, candidate in enumerate([(coef, train.intercept(coef)), readout]):
+                errors[k] += np.mean(test.squared_errors(*candidate) / self.variance)
+        return bool(errors[1] < errors[0] * (1 - 4 * _LEAST_GAIN))
+
+    def widen(self, trial: Trial, L: int) -> HiddenLayer:
+        rng = np.random.default_rng([trial.seed, 0])
+        return draw_layer(self.survey, L, rng, Guide.pooled(trial.guides), trial.gain)
+
+    def held_out(self, trial: Trial) -> HeldOut:
+        chains = zip(trial.layers, trial.readouts, self.sides, strict=True)
+        return HeldOut.joined(
+            [
+                predict_block(
+                    layer, readout, self.sample.take(np.flatnonzero(test)), self.n_threads
+                )
+                for layer, readout, (_, test) in chains
+            ]
+        )

@@ -1,0 +1,116 @@
+"""Samples chosen by a hash of each row's values.
+
+They depend only on the distinct rows and their summed weights: not on order, repetition or how
+the rows were split up. So does everything that is learned from them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.columns import hash_rows
+from ..kernels.compiling import F64
+from .checks import Array
+from .rows import Block, Rows, concatenate
+from .table import Matrix
+
+_NO_COLUMNS = np.empty(0, np.int64)
+_LAST_KEY = np.uint64(2**64 - 1)
+_LEAST_ROWS = 64
+REPLICATES = 4  # rows per distinct X from which X alone no longer tells rows apart
+
+
+def row_keys(X: Matrix) -> Array:
+    keys = np.empty(X.shape[0], np.uint64)
+    if isinstance(X, np.ndarray):
+        starts = np.arange(len(X) + 1) * X.shape[1]
+        hash_rows[F64](X.ravel().view(np.uint64), starts, _NO_COLUMNS, keys)
+    else:
+        starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
+        hash_rows[F64](X.data.view(np.uint64), starts, columns, keys)
+    return keys
+
+
+def joint_keys(block: Block) -> Array:
+    return row_keys(block.X) + row_keys(block.Y) * np.uint64(3)
+
+
+class Sample(NamedTuple):
+    """The distinct rows with the lowest keys, in order of key, each with its total weight."""
+
+    block: Block
+    keys: Array
+    capacity: int
+
+    @classmethod
+    def of(cls, block: Block, keys: Array, capacity: int, bound: np.uint64 = _LAST_KEY) -> Sample:
+        order = np.flatnonzero(keys <= bound)
+        if len(order) > 4 * capacity:  # find the cut by the fast sort, which carries no indices
+            cut = np.unique(np.sort(keys[order])[: 2 * capacity])[capacity - 1 : capacity]
+            order = order[keys[order] <= cut[0]] if len(cut) else order
+        order = order[np.argsort(keys[order], kind="stable")]
+        keys, first = keys[order], np.ones(len(order), bool)
+        first[1:] = keys[1:] != keys[:-1]
+        weights = np.bincount(first.cumsum() - 1, block.weights[order])[:capacity]
+        kept = block.take(order[first][:capacity])._replace(weights=weights)
+        return cls(kept, keys[first][:capacity], capacity)
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.keys) < self.capacity
+
+    @property
+    def n_distinct(self) -> int:
+        """Distinct rows in the whole input: counted, or estimated from how low the keys are."""
+        if self.is_complete:
+            return len(self.keys)
+        return max(self.capacity, int(self.capacity * 2**32 / (int(self.keys[-1] >> 32) + 1)))
+
+
+def merge_samples(samples: list[Sample]) -> Sample:
+    if len(samples) == 1:
+        return samples[0]
+    keys = np.concatenate([sample.keys for sample in samples])
+    return Sample.of(concatenate([sample.block for sample in samples]), keys, samples[0].capacity)
+
+
+def capacity_for(row_bytes: int, most_rows: int, most_bytes: int) -> int:
+    return min(most_rows, max(_LEAST_ROWS, most_bytes // row_bytes))
+
+
+def sample_inputs(rows: Rows, n_threads: int) -> Sample:
+    """A few distinct rows of X, small enough to be held dense."""
+    return sample_rows(
+        rows.without_targets(), capacity_for(8 * rows.X.width, 512, 2**24), n_threads
+    )
+
+
+def sample_rows(rows: Rows, capacity: int, n_threads: int, replicated: bool = False) -> Sample:
+    """Rows are chosen by X, or by X and y where X is `replicated` too often to spread them."""
+    bound = [_LAST_KEY]  # lets later chunks drop rows early; a stale value only drops fewer
+
+    def pick(block: Block) -> list[Sample]:
+        if replicated:
+            keys = joint_keys(block)
+        else:
+            keys = row_keys(block.X)
+            if block.Y.size:
+                keys ^= row_keys(block.Y) >> np.uint64(40)
+        return [Sample.of(block, keys, capacity, bound[0])]
+
+    def merge(left: list[Sample], right: list[Sample]) -> list[Sample]:
+        if sum(len(sample.keys) for sample in left + right) < 1.25 * capacity:
+            return left + right
+        merged = merge_samples(left + right)
+        bound[0] = _LAST_KEY if merged.is_complete else merged.keys[-1]
+        return [merged]
+
+    size = rows.chunk_size(8 * rows.X.row_bytes + 100)
+    sample = merge_samples(rows.map_reduce(pick, merge, size, n_threads, "sampling"))
+    if not replicated:
+        return sample
+    # Back into the order of X's keys, which is the same whichever way the rows were chosen.
+    order = np.lexsort((row_keys(sample.block.Y), row_keys(sample.block.X)))
+    return sample._replace(block=sample.block.take(order))

@@ -1,0 +1,83 @@
+"""Neurons drawn where the data is, and along the directions that matter.
+
+Each neuron's steepest part passes through an anchor, which is a training row. Its direction is one
+of three kinds: noise, the line to another row, or an earlier fit's gradient at the anchor. Its
+weights are then sized so that its argument has a known spread over the rows.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.checks import Array
+from ..kernels.projection import plain_product
+from .summary import robust_scaling
+
+_PAIR_SHARE, _GRADIENT_SHARE = 0.35, 0.25
+_STEEPNESS_RANGE = 2.0  # neurons are up to this many times steeper or gentler than the typical one
+_BLENDED = 3  # gradients in each noise direction, so that it follows their covariance
+_SPREAD_ROWS = 192
+_WILD = 6.0  # deviations beyond which a value is an outlier, and must not set a neuron's size
+
+
+class Guide(NamedTuple):
+    """All in scaled coordinates, with a row for each anchor."""
+
+    anchors: Array
+    steps: Array  # from each anchor to another row
+    relevance: Array  # d: how much each input should count
+    gradients: Array | None = None
+
+    @classmethod
+    def plain(cls, points: Array, varies: Array) -> Guide:
+        """What X alone can say. The points are in random order."""
+        return cls(points, np.roll(points, 1, axis=0) - points, varies.astype(float))
+
+    @classmethod
+    def pooled(cls, guides: list[Guide]) -> Guide:
+        anchors, steps, relevance, gradients = zip(*guides, strict=True)
+        return cls(
+            *(np.vstack(anchors), np.vstack(steps), np.mean(relevance, axis=0)),
+            None if gradients[0] is None else np.vstack(gradients),
+        )
+
+    def draw(
+        self, L: int, typical: Array, steepness: float, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """W and b. Numbers are drawn neuron by neuron, so more neurons only extend fewer."""
+        (n, d), (normal, uniform) = self.anchors.shape, rng.spawn(2)
+        noise, draws = normal.standard_normal((L, d + _BLENDED)), uniform.random((L, 3 + _BLENDED))
+        kinds, chosen = draws[:, 0], (draws[:, 2:] * n).astype(np.intp)
+        own = chosen[:, 0]
+        directions, through = noise[:, :d] * self.relevance, self.anchors[own]
+        pairs = np.flatnonzero(kinds < _PAIR_SHARE)
+        # A trace of noise keeps a direction alive where the step or the gradient is 0.
+        directions[pairs] = 1e-9 * directions[pairs] + self.steps[own[pairs]] * self.relevance
+        through[pairs] += self.steps[own[pairs]] / 2
+        if self.gradients is not None:
+            local = np.flatnonzero(kinds > 1 - _GRADIENT_SHARE)
+            directions[local] = 1e-9 * directions[local] + self.gradients[own[local]]
+            rest = np.flatnonzero((kinds >= _PAIR_SHARE) & (kinds <= 1 - _GRADIENT_SHARE))
+            for k in range(_BLENDED):
+                amounts = noise[rest, d + k, None] / np.sqrt(_BLENDED)
+                directions[rest] += amounts * self.gradients[chosen[rest, 1 + k]]
+
+        values = plain_product(typical, directions.T)
+        # Summed in row order, which NumPy's `sum` does not keep to for every width.
+        spread = np.sqrt(np.square(values).cumsum(axis=0)[-1] / len(values))
+        # Along a rare column, the typical rows may not vary at all.
+        least = (
+            0.1 * np.sqrt(np.square(directions).sum(axis=1)) * (np.abs(typical).max() or 1) / _WILD
+        )
+        spread = np.maximum(spread, np.where(least > 0, least, 1))
+        directions *= (steepness * _STEEPNESS_RANGE ** (2 * draws[:, 1] - 1) / spread)[:, None]
+        return np.ascontiguousarray(directions.T), -(directions * through).sum(axis=1)
+
+
+def typical_rows(points: Array) -> Array:
+    """A few centred rows with their outliers pulled in, to measure a direction's spread on."""
+    centre, scale = robust_scaling(points[:_SPREAD_ROWS])
+    rows = (points[:_SPREAD_ROWS] - centre).clip(-_WILD * scale, _WILD * scale)
+    return rows - rows.mean(axis=0)

@@ -1,0 +1,238 @@
+"""The steps of a fit, on rows that have passed the door: draw, adapt, validate, solve."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .adapting import Adapter
+from .calibration import residual_quantiles
+from .inputs import checks
+from .inputs.checks import Array, is_auto
+from .inputs.rows import Rows
+from .inputs.sampling import REPLICATES, Sample, capacity_for, sample_inputs, sample_rows
+from .kernels.threads import blas_threads, thread_count
+from .layers.drawing import Drawing, Survey
+from .layers.layer import HiddenLayer, draw_layer
+from .model import Model, make_model, require_layer
+from .solvers.gathering import gather
+from .solvers.ladder import SOLVERS, require_room, solve_targets
+from .solvers.problem import Problem
+from .validation.choosing import Choice, Chooser, HeldOut
+from .validation.curve import FEWEST_ROWS, UNVALIDATED_STEP, alpha_at, checked_alphas
+from .validation.folds import N_FOLDS, WITHOUT_FOLDS, Folds, make_folds
+
+_SAMPLE_ROWS, _SAMPLE_BYTES = 12_000, 56 * 2**20
+_FEWEST_ADAPTING_ROWS = 50
+_ENOUGH_TEST_ROWS = 3000
+_CHEAP_WIDTH = 1100
+# An automatic width keeps N L² under the first, but not below the second, and d L under the third.
+_MOST_WORK, _LEAST_LARGE_WIDTH, _MOST_WEIGHTS = 1e12, 512, 2**24
+_WIDEST = 2048
+
+
+def automatic_width(n_distinct: int, d: int, validated: bool) -> int:
+    """With a validated alpha more neurons only cost time; without one they can overfit."""
+    wanted = max(256, n_distinct) if validated else max(16, n_distinct // 4)
+    affordable = max(_LEAST_LARGE_WIDTH, np.sqrt(_MOST_WORK / n_distinct))
+    return int(max(16, min(wanted, affordable, _WIDEST, max(64, _MOST_WEIGHTS // d)) // 16 * 16))
+
+
+@dataclass
+class Options:
+    """`fit`'s options, checked before any row is read."""
+
+    layer: HiddenLayer | None = None
+    n_hidden: Any = "auto"
+    alpha: Any = "auto"
+    solver: str = "auto"
+    fit_intercept: bool = True
+    cv: Any = "auto"
+    adapt: Any = "auto"
+    alpha_per_target: bool = False
+    n_threads: Any = None
+    progress: bool = False
+    drawing: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, **given: Any) -> Options:
+        own = {name: given.pop(name) for name in list(given) if name in cls.__annotations__}
+        if unknown := [name for name in given if name not in Drawing.__annotations__]:
+            raise TypeError(f"unknown option {unknown[0]!r}")
+        return cls(**own, drawing=given)
+
+    def __post_init__(self) -> None:
+        checks.choice(self.solver, "solver", SOLVERS)
+        for name in "fit_intercept", "alpha_per_target", "progress":
+            checks.flag(getattr(self, name), name)
+        self.n_threads, self.recipe = thread_count(self.n_threads), Drawing(**self.drawing)
+        self.alphas = checked_alphas(self.alpha)
+        self.fixed_alpha = self.alphas is not None and len(self.alphas) == 1
+        if self.cv is None and not self.fixed_alpha:
+            raise ValueError("cv=None turns validation off, so alpha must be one number")
+        given = list(self.drawing)
+        if not is_auto(self.n_hidden):
+            self.n_hidden = checks.count(self.n_hidden, "n_hidden")
+            given.append("n_hidden")
+        if self.layer is not None and require_layer(self.layer) and given:
+            raise ValueError(f"a given layer is used as it is: drop {', '.join(given)}")
+        classic = self.layer is not None or self.recipe.init != "auto"
+        if is_auto(self.adapt):
+            self.rounds = 0 if classic or self.fixed_alpha else None
+        else:
+            self.rounds = checks.count(self.adapt, "adapt", least=0)
+            if self.rounds and classic:
+                raise ValueError("adapt redraws the layer, so it cannot go with layer or init")
+
+
+class Training:
+    """One fit. Each thing that takes a pass over the rows is found once, and only if needed."""
+
+    def __init__(self, rows: Rows, options: Options, classify: bool = False) -> None:
+        self.rows, self.options, self.classify = rows, options, classify
+        self.n_threads: int = options.n_threads
+        self.held_out: HeldOut | None = None
+        self._started = time.perf_counter()
+        self._honest_split: int | None = None  # the one split that the layer has not learned from
+        self._start_step: int | None = None
+        self._rounds_kept = 0
+        layer = options.layer
+        L = options.n_hidden if layer is None else layer.n_hidden
+        if not is_auto(L):
+            d = 0 if layer is not None and layer.is_identity else rows.X.width
+            require_room(rows.X.n_rows, d, L, rows.n_targets)
+        rows.require_weight()
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.rows, self.options.recipe, self.n_threads)
+
+    @cached_property
+    def n_distinct_inputs(self) -> int:
+        if self.options.layer is None:
+            return self.survey.sample.n_distinct
+        return sample_inputs(self.rows, self.n_threads).n_distinct
+
+    @cached_property
+    def sample(self) -> Sample:
+        rows = self.rows
+        capacity = capacity_for(rows.X.row_bytes + 8 * rows.n_targets, _SAMPLE_ROWS, _SAMPLE_BYTES)
+        replicated = rows.totals[0] >= REPLICATES * self.n_distinct_inputs
+        return sample_rows(rows, capacity, self.n_threads, replicated)
+
+    @cached_property
+    def replicated(self) -> bool:
+        """Whether inputs recur with new targets, so that new rows will bring familiar inputs."""
+        return self.sample.n_distinct >= REPLICATES * self.n_distinct_inputs
+
+    @cached_property
+    def n_distinct(self) -> int:
+        """Rows that validation can tell apart."""
+        return self.sample.n_distinct if self.replicated else self.n_distinct_inputs
+
+    @cached_property
+    def passes(self) -> list[Folds]:
+        cv = self.options.cv
+        return make_folds("auto" if cv is None else cv, self.rows, self.replicated)
+
+    def _width(self) -> int:
+        options = self.options
+        if not is_auto(options.n_hidden):
+            return options.n_hidden
+        return automatic_width(self.n_distinct_inputs, self.rows.X.width, not options.fixed_alpha)
+
+    def draw(self) -> HiddenLayer:
+        options = self.options
+        if options.layer is not None:
+            return options.layer
+        L, rng = self._width(), checks.generator(options.recipe.random_state)
+        if options.rounds == 0 or self.n_distinct < _FEWEST_ADAPTING_ROWS:
+            return draw_layer(self.survey, L, rng)
+        sample = self.sample
+        adapter = Adapter(
+            self.survey, sample.block, self.passes[0], L, self.classify, rng, self.n_threads
+        )
+        if not adapter.splits:
+            return draw_layer(self.survey, L, rng)
+        trial, self._rounds_kept = adapter.run(options.rounds)
+        if is_auto(options.n_hidden) and sample.is_complete and not adapter.gains_from_width(trial):
+            L = min(L, 2 * adapter.width)
+        # A narrow pilot hardly needs a penalty, so a low alpha says little of a wider layer's.
+        self._start_step = trial.step if L == adapter.width else max(trial.step, UNVALIDATED_STEP)
+        if self._rounds_kept:
+            self.held_out = adapter.held_out(trial)
+            self._honest_split = adapter.splits[0] if len(adapter.splits) == 1 else None
+        return adapter.widen(trial, L)
+
+    def _validate(self, problem: Problem) -> Choice | None:
+        options, cv = self.options, self.options.cv
+        if cv is None or (is_auto(cv) and options.fixed_alpha and not self.classify):
+            return None
+        if is_auto(cv) and self.n_distinct < FEWEST_ROWS:
+            return None
+        chooser = Chooser(
+            options.alphas,
+            options.alpha_per_target,
+            self.classify,
+            self._start_step,
+            options.solver == "auto",
+        )
+        split = self._honest_split
+        if isinstance(cv, str) and cv in WITHOUT_FOLDS:
+            choice, split = chooser.validate(problem, cv, self.sample.block), None
+        else:
+            passes = self.passes
+            if is_auto(cv) and passes[0].is_random:  # any of them is as good as another
+                wanted = int(np.ceil(N_FOLDS * _ENOUGH_TEST_ROWS / self.n_distinct))
+                if self._start_step is not None:  # the pilot's splits have done the coarse work
+                    wanted = min(wanted, 1 + int((_CHEAP_WIDTH / problem.layer.n_hidden) ** 3))
+                passes = [passes[0].only(slice(wanted) if split is None else [split])]
+                split = None if split is None else 0
+            choice = chooser.validate(problem, passes, self.sample.block)
+        if split is not None:
+            self.held_out = choice.held_out[split]
+        elif self.held_out is None:
+            self.held_out = HeldOut.joined(choice.held_out)
+        return choice
+
+    def run(self) -> Model:
+        options, rows = self.options, self.rows
+        with blas_threads(1):
+            problem = Problem(self.draw(), rows, options.fit_intercept, self.n_threads)
+            choice, sums = self._validate(problem), None
+            alpha: float | Array
+            if choice is not None:
+                alpha, sums = choice.alpha, choice.sums
+            elif options.fixed_alpha and options.alphas:
+                alpha = options.alphas[0]
+            else:
+                sums = gather(problem)[0]
+                alpha = alpha_at(UNVALIDATED_STEP, sums.system(options.fit_intercept).alpha_unit)
+                alpha = min(
+                    options.alphas or [alpha], key=lambda a: abs(np.log((a or 1e-300) / alpha))
+                )
+            solution = solve_targets(problem, alpha, options.solver, sums)
+        residuals, facts = None, {} if choice is None else choice.curve.facts(alpha)
+        if self.held_out is not None and len(self.held_out.Y):
+            Y, predicted, weights = self.held_out
+            if self._rounds_kept:  # the curve's other rows helped to shape the layer
+                squares = np.square(Y - predicted).mean(axis=1)
+                facts["validation_error"] = float(np.sqrt(np.average(squares, weights=weights)))
+            residuals = None if self.classify else residual_quantiles(Y - predicted, weights)
+        assert rows.y is not None
+        return make_model(
+            problem.layer,
+            solution,
+            alpha,
+            flat=rows.y.flat,
+            columns=rows.X.columns,
+            residuals=residuals,
+            n_rows=rows.totals[0],
+            seconds=time.perf_counter() - self._started,
+            rounds=self._rounds_kept,
+            **facts,
+        )

@@ -1,0 +1,174 @@
+"""Choose alpha for a layer, and predict some rows without having seen them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from ..inputs.checks import Array
+from ..inputs.rows import Block
+from ..kernels.compiling import F32, F64
+from ..kernels.threads import run_all
+from ..layers.layer import HiddenLayer, Overflow
+from ..model import Model
+from ..solvers.gathering import gather
+from ..solvers.ladder import require_room
+from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_dtype
+from ..solvers.problem import Problem
+from ..solvers.sums import Sums, combine
+from .curve import STEPS, Curve, Pair, Readout, alpha_at, target_variance
+from .folds import Folds, by_position
+from .spectrum import Spectrum
+
+_TASK_ROWS = 512
+
+
+class HeldOut(NamedTuple):
+    """Targets, and predictions by models that had not seen them."""
+
+    Y: Array
+    predicted: Array
+    weights: Array
+
+    @classmethod
+    def joined(cls, parts: list[HeldOut]) -> HeldOut:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Choice(NamedTuple):
+    alpha: float | Array
+    unit: float
+    curve: Curve
+    sums: Sums | None  # of all rows, for the final solve
+    held_out: list[HeldOut]  # one for each split
+
+
+def predict_block(
+    layer: HiddenLayer, readout: Readout, block: Block, n_threads: int, dtype: np.dtype[Any] = F64
+) -> HeldOut:
+    model = Model(layer, *readout)
+    spans = [slice(i, i + _TASK_ROWS) for i in range(0, block.size or 1, _TASK_ROWS)]
+    predicted = run_all(lambda span: model.outputs(block.X[span], dtype), spans, n_threads)
+    return HeldOut(block.Y, np.concatenate(predicted), block.weights)
+
+
+def _in_row_space(
+    problem: Problem, sample: Block, passes: list[Folds]
+) -> tuple[Problem, Block, list[Folds]]:
+    """For L above N: N features with the same inner products give the same ridge predictions."""
+    rows = problem.rows.read()
+    H = problem.layer.hidden(rows.X, n_threads=problem.n_threads)
+    reduced = scipy.linalg.qr(H.T, mode="raw", check_finite=False)[1].T
+    block = rows._replace(X=np.ascontiguousarray(reduced), position=np.arange(rows.size))
+    picked = block.take(np.searchsorted(rows.position, sample.position))
+    passes = [folds._replace(assign=partial(by_position, folds.assign(rows))) for folds in passes]
+    smaller = replace(problem, layer=HiddenLayer.identity(rows.size), rows=block.as_rows())
+    return smaller, picked._replace(weights=sample.weights), passes
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """`alphas` are the candidates, or None for the automatic grid, to be searched from `start`."""
+
+    alphas: list[float] | None
+    per_target: bool = False
+    same_units: bool = False
+    start: int | None = None
+    may_narrow: bool = False
+
+    def choose(
+        self, curve: Curve, unit: float, all_at_once: bool, narrow: bool = False
+    ) -> float | Array:
+        if self.alphas is None and not (self.per_target or all_at_once):
+            curve.descend(unit, self.start, narrow)
+        else:
+            curve.score(self.candidates(unit))
+        return curve.best_for_each() if self.per_target else curve.best()
+
+    def candidates(self, unit: float) -> list[float]:
+        return self.alphas or [alpha_at(step, unit) for step in STEPS]
+
+    def validate(self, problem: Problem, method: list[Folds] | str, sample: Block) -> Choice:
+        """`method` is the folds, "loo" or "gcv". Held-out predictions are for `sample`'s rows."""
+        one_pass = not isinstance(method, str) and len(method) == 1
+        if (
+            self.may_narrow
+            and one_pass
+            and not self.per_target
+            and problem.shape[1] < problem.shape[0]
+        ):
+            expected = (
+                1.0 if self.start is None else alpha_at(self.start, problem.expected_alpha_unit)
+            )
+            if cheapest_dtype(problem, self.alphas[0] if self.alphas else expected) == F32:
+                with contextlib.suppress(Overflow), np.errstate(all="ignore"):
+                    choice = self._validate(problem, method, sample, F32)
+                    floor = 1.01 * LEAST_NARROW_ALPHA * choice.unit
+                    if np.min(choice.alpha) > floor and np.isfinite(
+                        choice.curve.loss(choice.curve.best())
+                    ):
+                        return choice
+        return self._validate(problem, method, sample, F64)
+
+    def _validate(
+        self, problem: Problem, method: list[Folds] | str, sample: Block, dtype: np.dtype[Any]
+    ) -> Choice:
+        (N, L, m), passes = problem.shape, [] if isinstance(method, str) else method
+        if reduced := L > 1.5 * N:
+            problem, sample, passes = _in_row_space(problem, sample, passes)
+        width = problem.layer.n_hidden
+        require_room(width, 0, width, m, squares=4 + 2 * max([2] + [f.n_parts for f in passes]))
+
+        def parts_of(folds: Folds) -> list[Sums]:
+            return gather(problem, dtype, folds.assign, folds.n_parts)
+
+        first = parts_of(passes[0]) if passes else gather(problem)
+        total = combine((1, part) for part in first)
+        kept = list(passes[0].pairs(first)) if passes else []
+
+        def pairs() -> Iterator[Pair]:
+            yield from kept
+            for folds in passes[1:]:
+                yield from folds.pairs(parts_of(folds))
+
+        variance = target_variance(total, self.same_units)
+        curve = Curve(pairs, variance, problem.fit_intercept, problem.n_threads)
+        unit = total.system(problem.fit_intercept).alpha_unit * width / L
+        if passes:
+            alpha = self.choose(curve, unit, len(passes) > 1, dtype == F32)
+            held_out = self._predict_folds(problem, passes, sample, curve, alpha)
+        else:
+            spectrum, alphas = Spectrum(problem, total), self.candidates(unit)
+            exact = method == "loo"
+            errors = (
+                spectrum.leave_one_out(problem, alphas) if exact else spectrum.generalised(alphas)
+            )
+            curve.errors = dict(zip(alphas, errors, strict=True))
+            alpha = self.choose(curve, unit, all_at_once=True)
+            distinct, which = np.unique(np.broadcast_to(alpha, m), return_inverse=True)
+            residuals = spectrum.residuals(sample, list(distinct))[which, :, np.arange(m)].T
+            held_out = [HeldOut(sample.Y, sample.Y - residuals, sample.weights)]
+        return Choice(alpha, unit, curve, None if reduced else total, held_out)
+
+    @staticmethod
+    def _predict_folds(
+        problem: Problem, passes: list[Folds], sample: Block, curve: Curve, alpha: float | Array
+    ) -> list[HeldOut]:
+        alphas, held_out = np.broadcast_to(alpha, len(curve.variance)), []
+        tested = (test[parts] for f in passes for parts in [f.assign(sample)] for test in f.test)
+        for split, chosen in enumerate(tested):
+            readouts = [curve.readouts[float(alpha)][split] for alpha in alphas]
+            if usable := [readout for readout in readouts if readout]:
+                coef = np.stack([coef[:, j] for j, (coef, _) in enumerate(usable)], axis=1)
+                intercept = np.array([intercept[j] for j, (_, intercept) in enumerate(usable)])
+                rows = sample.take(np.flatnonzero(chosen))
+                held_out.append(
+                    predict_block(problem.layer, (coef, intercept), rows, problem.n_threads)
+                )
+        return held_out
