@@ -8,12 +8,16 @@ from .classifier import Classifier
 from .fitting import fit, fit_classifier, solve
 from .layers.layer import HiddenLayer
 from .model import Model, Report
+from .streams.accumulator import Accumulator
+from .streams.online import OnlineELM
 
 __version__ = "0.1.0"
 __all__ = [
+    "Accumulator",
     "Classifier",
     "HiddenLayer",
     "Model",
+    "OnlineELM",
     "Report",
     "fit",
     "fit_classifier",
@@ -23,12 +27,15 @@ __all__ = [
 
 # These need an optional dependency, so they load on first use and stay out of `import *`.
 if TYPE_CHECKING:
+    from . import dask as dask
     from .integrations.estimators import ELMClassifier as ELMClassifier
     from .integrations.estimators import ELMFeatures as ELMFeatures
     from .integrations.estimators import ELMRegressor as ELMRegressor
 else:
 
     def __getattr__(name: str) -> Any:
+        if name == "dask":
+            return importlib.import_module(".dask", __name__)
         if name in ("ELMClassifier", "ELMFeatures", "ELMRegressor"):
             return getattr(importlib.import_module(".integrations.estimators", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

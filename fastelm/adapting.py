@@ -23,7 +23,7 @@ from .layers.layer import HiddenLayer, draw_layer
 from .solvers.gathering import gather
 from .solvers.precision import cheapest_dtype
 from .solvers.problem import Problem
-from .solvers.sums import combine
+from .solvers.sums import Sums, combine
 from .validation.choosing import HeldOut, predict_block
 from .validation.curve import (
     LOWEST_NARROW_STEP,
@@ -37,10 +37,15 @@ from .validation.curve import (
 from .validation.folds import N_FOLDS, Folds
 
 PILOT_WIDTH = 384
-_MOST_ROUNDS, _PATIENCE = 8, 2
+_MOST_ROUNDS, _PATIENCE = 7, 2
 _LEAST_GAIN = 0.005  # of the mean squared error
 _ANCHORS, _ANCHOR_BYTES = 1024, 2**24
 _PARTNERS = 6
+_LEAST_RELEVANCE = 0.02  # of the mean; no input is ever ruled out
+_EVEN = 0.2  # share of the mean error that every row gets, so that anchors stay spread out
+_NEARLY_LINEAR = 0.004  # so gentle that no allowed alpha lets a fit use the neurons' curvature
+_FEW_ROWS = 1000
+_SEARCHING_STEP = -4
 _ENOUGH_TEST_ROWS = 400
 _ROUGH_STEP = -3  # an alpha below this says that the layer is smoother than the target
 
@@ -71,7 +76,8 @@ class Adapter:
         rng: np.random.Generator,
         n_threads: int,
     ) -> None:
-        self.survey, self.sample, self.classify, self.rng = survey, sample, classify, rng
+        self.survey, self.sample, self.classify = survey, sample, classify
+        self.seed = int(rng.integers(2**62))
         self.width = min(width, PILOT_WIDTH, max(64, sample.size))
         parts = folds.assign(sample)
         sides = [
@@ -83,13 +89,13 @@ class Adapter:
         enough = np.searchsorted(n_tested, _ENOUGH_TEST_ROWS) + 1 if folds.is_random else N_FOLDS
         self.splits = usable[: min(N_FOLDS, enough)]
         self.sides = [sides[s] for s in self.splits]
-        self.n_threads = n_threads
+        self.n_threads, self.is_random = n_threads, folds.is_random
         self.inner_threads, self.outer_threads = (
             (n_threads, 1) if len(self.sides) == 1 else (1, n_threads)
         )
 
-    def _trial(self, guides: list[Guide], gain: float, start: int | None) -> Trial:
-        seed, rows = int(self.rng.integers(2**62)), self.sample.as_rows()
+    def _trial(self, guides: list[Guide], gain: float, start: int | None, seed: int) -> Trial:
+        rows = self.sample.as_rows()
 
         def fit_chain(chain: int) -> tuple[HiddenLayer, Pair]:
             rng, (train, test) = np.random.default_rng([seed, chain]), self.sides[chain]
@@ -121,7 +127,7 @@ class Adapter:
         if self.classify:  # a score beyond its 0 or 1 is no mistake
             errors = np.where(Y > 0.5, errors.clip(min=0), errors.clip(max=0))
         need = np.linalg.norm(errors, axis=1)
-        need = (need + 0.2 * (need[train].mean() or 1)) * weights * train
+        need = (need + _EVEN * (need[train].mean() or 1)) * weights * train
         n = min(2 * train.sum(), capacity_for(8 * layer.n_inputs, _ANCHORS, _ANCHOR_BYTES))
         chosen = rng.choice(sample.size, n, p=need / need.sum())
         X, Y = dense(sample.X[chosen]), Y[chosen]
@@ -133,10 +139,15 @@ class Adapter:
             contrast = (
                 rng.choice([-1.0, 1.0], Y.shape) if Y.shape[1] > 1 else 1 + 0 * Y
             ) / deviation
-        gradients = layer.gradients(X, contrast @ readout[0].T)
+        known = trial.pairs[chain][0]
+        coef = readout[0]
+        if trial.step > _SEARCHING_STEP and known.n_rows > 4 * self.width:
+            # The best alpha hides an effect too weak to predict by, though enough to steer by.
+            coef = steady_factor(known, alpha_at(_SEARCHING_STEP, known.alpha_unit)).solve(known.hy)
+        gradients = layer.gradients(X, contrast @ coef.T)
         energy = np.square(gradients).mean(axis=0)
         typical = energy.mean() or 1.0
-        relevance = np.sqrt(energy / typical + 0.05) * self.survey.varies
+        relevance = np.sqrt(energy / typical + _LEAST_RELEVANCE) * self.survey.varies
 
         anchors = self.survey.scaled(X)
         steps, steepest = np.zeros_like(anchors), np.full(n, -1.0)
@@ -150,24 +161,47 @@ class Adapter:
             steps[better], steepest[better] = step[better], slope[better]
         return Guide(anchors, steps, relevance, gradients / np.sqrt(typical))
 
+    def _beats(self, new: Trial, old: Trial) -> bool:
+        """Blocks of a series differ so much that only a gain on all of them is likely to last."""
+        if self.is_random:
+            return new.loss < old.loss * (1 - _LEAST_GAIN)
+        return all(
+            self._error(a[1], new_readout) < self._error(b[1], old_readout)
+            for a, b, new_readout, old_readout in zip(
+                new.pairs, old.pairs, new.readouts, old.readouts, strict=True
+            )
+        )
+
+    def _error(self, test: Sums, readout: Readout) -> float:
+        return float(np.mean(test.squared_errors(*readout) / self.variance))
+
     def run(self, rounds: int | None) -> tuple[Trial, int]:
         """The trial to keep, and its round. None goes on for as long as validation gains."""
-        chains = range(len(self.sides))
-        current = best = self._trial([self.survey.plain_guide for _ in chains], 1.0, None)
-        kept, probing = 0, is_auto(self.survey.drawing.weight_scale)
+        chains, plain = range(len(self.sides)), [self.survey.plain_guide for _ in self.sides]
+        current = best = self._trial(plain, 1.0, None, self.seed)
+        kept, tries = 0, 2 * is_auto(self.survey.drawing.weight_scale)
+        if tries and (not self.is_random or self.sample.size < _FEW_ROWS):
+            nearly_linear = self._trial(plain, _NEARLY_LINEAR, current.step, self.seed)
+            best = current if self._beats(current, nearly_linear) else nearly_linear
+        factor, history = 2.0 if current.step < _ROUGH_STEP else 0.5, [plain]
         for number in range(1, 1 + (_MOST_ROUNDS if rounds is None else rounds)):
             guides = run_all(partial(self._learn, current), chains, self.outer_threads)
-            current = self._trial(guides, current.gain, current.step)
-            if probing:
-                factor = 2.0 if current.step < _ROUGH_STEP else 0.5
-                other = self._trial(guides, current.gain * factor, current.step)
-                probing = other.loss < current.loss and number < 3
-                current = min(current, other, key=lambda trial: trial.loss)
-            if rounds is not None or current.loss < best.loss * (1 - _LEAST_GAIN):
+            history.append(guides)
+            current = self._trial(guides, current.gain, current.step, self.seed + number)
+            if tries:  # keep to a direction of steepness while it gains, then try the other
+                step = current.step - 2 * (factor < 1)
+                other = self._trial(guides, current.gain * factor, step, current.seed)
+                if self._beats(other, current):
+                    current = other
+                else:
+                    factor, tries = 1 / factor, tries - 1
+            if rounds is not None or self._beats(current, best):
                 best, kept = current, number
             elif number - kept >= _PATIENCE + (kept == 0):
                 break
-        return best, kept
+        # Later rounds did no better alone, but their guides average out the kept one's luck.
+        guides = [guide for guides in history[kept:] for guide in guides] if kept else best.guides
+        return best._replace(guides=guides), kept
 
     def gains_from_width(self, trial: Trial) -> bool:
         """Whether the pilot layers do clearly better than their first halves."""
@@ -176,7 +210,7 @@ class Adapter:
             factor = steady_factor(train, alpha_at(trial.step, train.alpha_unit) / 2)
             coef = factor.solve(train.hy[:half])
             for k, candidate in enumerate([(coef, train.intercept(coef)), readout]):
-                errors[k] += np.mean(test.squared_errors(*candidate) / self.variance)
+                errors[k] += self._error(test, candidate)
         return bool(errors[1] < errors[0] * (1 - 4 * _LEAST_GAIN))
 
     def widen(self, trial: Trial, L: int) -> HiddenLayer:

@@ -29,6 +29,7 @@ class FitOptions(DrawingOptions, total=False):
     cv: Any
     adapt: int | Auto
     alpha_per_target: bool
+    keep_sums: bool | Auto
     n_threads: int | None
     progress: bool
 
@@ -46,7 +47,7 @@ def fit(X: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOptio
         sample_weight: N weights, w. A weight of 2 equals a repeated row.
         layer: use this layer as it is. By default one is drawn, as by `HiddenLayer.random`, whose
             activation, init, weight_scale, scaling and random_state can be given here.
-        n_hidden: L. "auto" follows the number of distinct rows, up to 2,048.
+        n_hidden: L. "auto" follows the number of distinct rows, up to 1,920.
         alpha: the penalty, as in scikit-learn's Ridge; 0 gives the pseudo-inverse. "auto" or a
             list is chosen from by validation.
         alpha_per_target: choose an alpha for each column of y.
@@ -55,6 +56,8 @@ def fit(X: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOptio
         adapt: rounds in which the layer is redrawn from the last fit. "auto" keeps those that gain.
         solver: "auto", "cholesky" or "svd".
         fit_intercept: True by default. The intercept is not penalised.
+        keep_sums: keep the float64 sums, for `Accumulator(model)` or `OnlineELM(model, ...)` to go
+            on from. "auto" keeps them if they are small.
         n_threads: at most this many threads. By default, all that the process may use.
         progress: show a bar for each pass over the rows.
     """

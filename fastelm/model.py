@@ -18,10 +18,11 @@ from .inputs.table import Matrix, Table, features
 from .kernels import projection
 from .kernels.compiling import F32, F64
 from .kernels.threads import blas_threads, thread_count
-from .kernels.tile import to_panels
+from .kernels.tile import DOT_PADDING, to_panels
 from .layers.layer import HiddenLayer
 from .solvers.gathering import block_size
 from .solvers.problem import PROMISE, Solution
+from .solvers.sums import Sums
 from .values import Value
 
 _TRIAL_ROWS = 48
@@ -70,8 +71,8 @@ class Model(Value):
         intercept: one value, or m.
     """
 
-    _fields = ("layer", "coef", "intercept", "alpha", "report", "columns", "residuals")
-    _incidental = ("report",)
+    _fields = ("layer", "coef", "intercept", "alpha", "report", "columns", "residuals", "kept")
+    _incidental = ("report", "kept")
     layer: HiddenLayer
     coef: Array
     intercept: float | Array
@@ -79,6 +80,7 @@ class Model(Value):
     report: Report | None
     columns: Names
     residuals: Array | None  # n x m: quantiles of the absolute held-out residuals
+    kept: tuple[Sums, ...] | None  # of each hashed fold, for a stream to go on from
 
     def __init__(self, layer: HiddenLayer, coef: Any, intercept: Any = 0) -> None:
         L, coef = require_layer(layer).n_hidden, finite_copy(coef, "coef")
@@ -87,7 +89,11 @@ class Model(Value):
         intercept = finite_vector(intercept, "intercept", coef.size // L, "target")
         self.__setstate__(
             {"layer": layer, "coef": coef, "columns": layer.columns, "alpha": None, "report": None}
-            | {"residuals": None, "intercept": float(intercept[0]) if coef.ndim == 1 else intercept}
+            | {
+                "residuals": None,
+                "kept": None,
+                "intercept": float(intercept[0]) if coef.ndim == 1 else intercept,
+            }
         )
 
     def __repr__(self) -> str:
@@ -154,7 +160,7 @@ class Model(Value):
             fill_rows(Rows(table, progress=progress), out, compute, row_flops, n_threads)
 
     def _is_fused(self, sparse: bool) -> bool:
-        return not (sparse or self.layer.is_identity)
+        return self.layer.is_compiled and not sparse
 
     def _float32_is_enough(self, table: Table) -> bool:
         """Try both types on a few rows: large coefficients turn float32 rounding into noise."""
@@ -186,7 +192,7 @@ class Model(Value):
         """What `kernels.projection.predict` takes between X and out."""
         if dtype not in self._packed:
             L, m = len(self.coef), self.n_targets
-            coef = np.zeros((-(-L // projection.DOT_PADDING) * projection.DOT_PADDING, m), dtype)
+            coef = np.zeros((-(-L // DOT_PADDING) * DOT_PADDING, m), dtype)
             coef[:L] = self.coef.reshape(L, m)
             coef = (
                 coef.T[:, :, None].copy() if m <= projection.MOST_DOTS else to_panels(coef, dtype)
@@ -214,6 +220,7 @@ def make_model(
     flat: bool,
     columns: Names,
     residuals: Array | None = None,
+    kept: tuple[Sums, ...] | None = None,
     **facts: Any,
 ) -> Model:
     """The model of a solution. `facts` are the fields of its report that the solver lacks."""
@@ -230,8 +237,9 @@ def make_model(
         layer=layer,
         coef=coef[:, 0] if flat else coef,
         intercept=float(intercept[0]) if flat else intercept,
-        alpha=float(np.squeeze(alpha)) if flat else alpha,
+        alpha=float(np.squeeze(alpha)) if flat or not np.ndim(alpha) else alpha,
         report=report,
         columns=layer.columns or columns,
         residuals=residuals,
+        kept=kept,
     )

@@ -12,7 +12,7 @@ import numpy as np
 from .adapting import Adapter
 from .calibration import residual_quantiles
 from .inputs import checks
-from .inputs.checks import Array, is_auto
+from .inputs.checks import is_auto
 from .inputs.rows import Rows
 from .inputs.sampling import REPLICATES, Sample, capacity_for, sample_inputs, sample_rows
 from .kernels.threads import blas_threads, thread_count
@@ -22,17 +22,25 @@ from .model import Model, make_model, require_layer
 from .solvers.gathering import gather
 from .solvers.ladder import SOLVERS, require_room, solve_targets
 from .solvers.problem import Problem
+from .solvers.sums import combine
 from .validation.choosing import Choice, Chooser, HeldOut
-from .validation.curve import FEWEST_ROWS, UNVALIDATED_STEP, alpha_at, checked_alphas
-from .validation.folds import N_FOLDS, WITHOUT_FOLDS, Folds, make_folds
+from .validation.curve import FEWEST_ROWS, UNVALIDATED_STEP, checked_alphas
+from .validation.folds import (
+    CHEAP_WIDTH,
+    N_FOLDS,
+    WITHOUT_FOLDS,
+    Folds,
+    hashed,
+    make_folds,
+    splits_worth_scoring,
+)
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 12_000, 56 * 2**20
 _FEWEST_ADAPTING_ROWS = 50
-_ENOUGH_TEST_ROWS = 3000
-_CHEAP_WIDTH = 1100
+_SMALL_SUMS_WIDTH, _SMALL_SUMS_WORK = 512, 1e10
 # An automatic width keeps N L² under the first, but not below the second, and d L under the third.
 _MOST_WORK, _LEAST_LARGE_WIDTH, _MOST_WEIGHTS = 1e12, 512, 2**24
-_WIDEST = 2048
+_WIDEST = 1920
 
 
 def automatic_width(n_distinct: int, d: int, validated: bool) -> int:
@@ -54,6 +62,7 @@ class Options:
     cv: Any = "auto"
     adapt: Any = "auto"
     alpha_per_target: bool = False
+    keep_sums: bool | str = False
     n_threads: Any = None
     progress: bool = False
     drawing: dict[str, Any] = field(default_factory=dict)
@@ -70,6 +79,8 @@ class Options:
         for name in "fit_intercept", "alpha_per_target", "progress":
             checks.flag(getattr(self, name), name)
         self.n_threads, self.recipe = thread_count(self.n_threads), Drawing(**self.drawing)
+        if not is_auto(self.keep_sums):
+            checks.flag(self.keep_sums, "keep_sums")
         self.alphas = checked_alphas(self.alpha)
         self.fixed_alpha = self.alphas is not None and len(self.alphas) == 1
         if self.cv is None and not self.fixed_alpha:
@@ -99,7 +110,7 @@ class Training:
         self._started = time.perf_counter()
         self._honest_split: int | None = None  # the one split that the layer has not learned from
         self._start_step: int | None = None
-        self._rounds_kept = 0
+        self._rounds_kept, self._has_hashed_parts = 0, False
         layer = options.layer
         L = options.n_hidden if layer is None else layer.n_hidden
         if not is_auto(L):
@@ -168,30 +179,30 @@ class Training:
             self._honest_split = adapter.splits[0] if len(adapter.splits) == 1 else None
         return adapter.widen(trial, L)
 
-    def _validate(self, problem: Problem) -> Choice | None:
-        options, cv = self.options, self.options.cv
+    def _keeps_sums(self, problem: Problem) -> bool:
+        N, L, _ = problem.shape
+        if is_auto(self.options.keep_sums):
+            return L <= _SMALL_SUMS_WIDTH and N * L * L <= _SMALL_SUMS_WORK
+        return bool(self.options.keep_sums)
+
+    def _validate(self, problem: Problem, chooser: Chooser) -> Choice | None:
+        options, cv, split = self.options, self.options.cv, self._honest_split
         if cv is None or (is_auto(cv) and options.fixed_alpha and not self.classify):
             return None
         if is_auto(cv) and self.n_distinct < FEWEST_ROWS:
             return None
-        chooser = Chooser(
-            options.alphas,
-            options.alpha_per_target,
-            self.classify,
-            self._start_step,
-            options.solver == "auto",
-        )
-        split = self._honest_split
         if isinstance(cv, str) and cv in WITHOUT_FOLDS:
             choice, split = chooser.validate(problem, cv, self.sample.block), None
         else:
-            passes = self.passes
-            if is_auto(cv) and passes[0].is_random:  # any of them is as good as another
-                wanted = int(np.ceil(N_FOLDS * _ENOUGH_TEST_ROWS / self.n_distinct))
+            (N, L, _), passes = problem.shape, self.passes
+            if is_auto(cv) and passes[0].is_random:
+                wanted = splits_worth_scoring(L, N)
                 if self._start_step is not None:  # the pilot's splits have done the coarse work
-                    wanted = min(wanted, 1 + int((_CHEAP_WIDTH / problem.layer.n_hidden) ** 3))
-                passes = [passes[0].only(slice(wanted) if split is None else [split])]
-                split = None if split is None else 0
+                    wanted = min(wanted, 1 + int((CHEAP_WIDTH / L) ** 3))
+                if split is not None or wanted < N_FOLDS:
+                    passes = [passes[0].only(slice(wanted) if split is None else [split])]
+                    split = None if split is None else 0
+                self._has_hashed_parts = passes is self.passes and not self.replicated
             choice = chooser.validate(problem, passes, self.sample.block)
         if split is not None:
             self.held_out = choice.held_out[split]
@@ -203,18 +214,27 @@ class Training:
         options, rows = self.options, self.rows
         with blas_threads(1):
             problem = Problem(self.draw(), rows, options.fit_intercept, self.n_threads)
-            choice, sums = self._validate(problem), None
-            alpha: float | Array
-            if choice is not None:
-                alpha, sums = choice.alpha, choice.sums
-            elif options.fixed_alpha and options.alphas:
-                alpha = options.alphas[0]
-            else:
-                sums = gather(problem)[0]
-                alpha = alpha_at(UNVALIDATED_STEP, sums.system(options.fit_intercept).alpha_unit)
-                alpha = min(
-                    options.alphas or [alpha], key=lambda a: abs(np.log((a or 1e-300) / alpha))
-                )
+            keep, kept = self._keeps_sums(problem), None
+            may_narrow = options.solver == "auto" and not keep
+            chooser = Chooser(
+                options.alphas,
+                options.alpha_per_target,
+                self.classify,
+                self._start_step,
+                may_narrow,
+            )
+            choice = self._validate(problem, chooser)
+            sums = None if choice is None else choice.sums
+            if keep and choice and sums and self._has_hashed_parts:
+                kept = tuple(choice.parts)
+            elif keep:
+                require_room(problem.layer.n_hidden, 0, problem.layer.n_hidden, 1, squares=8)
+                kept = tuple(gather(problem, assign=hashed().assign, n_parts=N_FOLDS))
+                sums = combine((1, part) for part in kept)
+            if choice is None and not options.fixed_alpha:
+                sums = sums or gather(problem)[0]
+            unit = sums.system(options.fit_intercept).alpha_unit if sums and not choice else 1.0
+            alpha = choice.alpha if choice else chooser.without_validation(unit)
             solution = solve_targets(problem, alpha, options.solver, sums)
         residuals, facts = None, {} if choice is None else choice.curve.facts(alpha)
         if self.held_out is not None and len(self.held_out.Y):
@@ -231,6 +251,7 @@ class Training:
             flat=rows.y.flat,
             columns=rows.X.columns,
             residuals=residuals,
+            kept=kept,
             n_rows=rows.totals[0],
             seconds=time.perf_counter() - self._started,
             rounds=self._rounds_kept,

@@ -32,7 +32,7 @@ def test_one_given_alpha_neither_adapts_nor_validates():
     X, y = smooth(500, 3)
     model = fastelm.fit(X, y, n_hidden=30, alpha=1, random_state=0)
     assert model.layer == fastelm.HiddenLayer.random(X, 30, random_state=0)
-    with pytest.raises(ValueError, match="no held-out residuals.*cv=5"):
+    with pytest.raises(ValueError, match=r"no held-out residuals.*cv=5"):
         model.predict_interval(X)
     low, high = fastelm.fit(X, y, n_hidden=30, alpha=1, cv=5).predict_interval(X)
     assert (low < high).all()

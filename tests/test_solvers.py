@@ -141,7 +141,7 @@ def test_tiled_cholesky(rng):
 def test_float32_prediction_survives_huge_coefficients(rng):
     X = rng.uniform(-10, 10, (5000, 1)).astype("float32")
     y = np.sinc(X[:, 0] / np.pi) + rng.uniform(-0.2, 0.2, 5000)
-    model = fastelm.fit(X, y, layer=plain_layer(1, 20), alpha=0)
+    model = fastelm.fit(X, y, layer=plain_layer(1, 30), alpha=0)
     assert np.abs(model.coef).max() > 1e5
     assert_allclose(
         model.predict(X), exact_hidden(model.layer, X) @ model.coef + model.intercept, atol=1e-5

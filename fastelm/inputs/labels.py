@@ -79,10 +79,15 @@ class Labels(NamedTuple):
 
     def weighted(self, weights: Array, class_weight: Any) -> Array:
         """Each row's weight times that of its class."""
-        if not isinstance(self.targets, OneHot):
-            raise ValueError("class_weight is ambiguous for multi-label rows: use sample_weight")
+        require_single_label(self.kind)
+        assert isinstance(self.targets, OneHot)
         totals = np.bincount(self.targets.codes, weights, len(self.classes))
         return weights * class_factors(class_weight, self.classes, totals)[self.targets.codes]
+
+
+def require_single_label(kind: str) -> None:
+    if kind == "multi-label":
+        raise ValueError("class_weight is ambiguous for multi-label rows: use sample_weight")
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:

@@ -38,6 +38,9 @@ class Block(NamedTuple):
     def take(self, rows: Array | slice) -> Block:
         return Block(self.X[rows], self.Y[rows], self.weights[rows], self.position[rows])
 
+    def with_targets(self, m: int) -> Block:
+        return self._replace(Y=np.pad(self.Y, ((0, 0), (0, m - self.Y.shape[1]))))
+
     def as_rows(self) -> Rows:
         return Rows(Table(self.X, "X"), Table(self.Y, "y"), Table(self.weights, "sample_weight"))
 
@@ -173,7 +176,7 @@ class Rows:
             states = self.scan(lambda chunk: add(None, chunk, 1), size, n_threads, task)
             return functools.reduce(merge, states)
         state = None
-        for chunk in self.scan(lambda chunk: chunk, size, 1, task):
+        for chunk in self.scan(lambda chunk: chunk, size, min(2, n_threads), task):  # reads ahead
             state = add(state, chunk, n_threads)
         assert state is not None
         return state

@@ -109,10 +109,12 @@ class Table:
         return part
 
 
-def features(X: Any, width: int | None = None, columns: Names = None) -> Table:
+def features(
+    X: Any, width: int | None = None, columns: Names = None, may_be_empty: bool = False
+) -> Table:
     """X, which must have rows, and `width` columns if that is known."""
     table = X if isinstance(X, Table) else Table(X, "X", columns)
-    if table.n_rows == 0:
+    if table.n_rows == 0 and not may_be_empty:
         raise ValueError("X has no rows")
     if table.flat:
         raise ValueError(

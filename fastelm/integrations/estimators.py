@@ -13,6 +13,8 @@ from ..inputs.checks import Array, Seed
 from ..inputs.table import is_sparse, is_stored
 from ..layers.layer import HiddenLayer
 from ..model import Model
+from ..streams.learner import ClassLearner, Learner
+from ..training import Options
 from . import needs_extra
 
 with needs_extra("sklearn"):
@@ -101,6 +103,7 @@ class _Predictor(_Estimator):
         fit_intercept: bool = True,
         cv: Any = "auto",
         adapt: int | str = "auto",
+        keep_sums: bool | str = "auto",
         alpha_per_target: bool = False,
         n_threads: int | None = None,
         random_state: Seed = None,
@@ -132,7 +135,23 @@ class _Predictor(_Estimator):
         return self
 
     def _result(self) -> Any:
-        return self._require_fitted()
+        fitted = self._require_fitted()
+        return fitted if isinstance(fitted, Model | Classifier) else fitted.model()
+
+    def _new_stream(self, options: dict[str, Any], start: Any) -> Any:
+        return Learner(Options.of(**options), start)
+
+    def _feed(self, X: Any, y: Any, *more: Any) -> Self:
+        stream = self.__dict__.get("_fitted")
+        first = stream is None
+        X = self._shaped(X) if first else self._known(X)
+        if first or isinstance(stream, Model | Classifier):
+            stream = self._new_stream(self._options(), stream)
+        stream.add(X, self._targets(y), *more)
+        if first:
+            self._learn_columns(X)
+        self._fitted = stream
+        return self
 
     def predict(self, X: Any) -> Array:
         X = self._known(X)
@@ -152,6 +171,10 @@ class ELMRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     @property
     def model_(self) -> Model:
         return self._result()
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a batch of any size. Nothing is solved until a result is asked for."""
+        return self._feed(X, y, sample_weight)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
         return self.model_.predict_interval(self._known(X), coverage, self.n_threads)
@@ -177,6 +200,7 @@ class ELMClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         fit_intercept: bool = True,
         cv: Any = "auto",
         adapt: int | str = "auto",
+        keep_sums: bool | str = "auto",
         n_threads: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -203,6 +227,17 @@ class ELMClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     @property
     def classes_(self) -> Array:
         return self._require_fitted().classes
+
+    def _new_stream(self, options: dict[str, Any], start: Any) -> Any:
+        class_weight = options.pop("class_weight")
+        return ClassLearner(Options.of(**options), class_weight, start)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of any size. `classes` is optional: a new class is learned when it appears.
+
+        From here on, probabilities are not calibrated.
+        """
+        return self._feed(X, y, sample_weight, classes)
 
     def predict_proba(self, X: Any) -> Array:
         return self.model_.predict_proba(self._known(X), n_threads=self.n_threads)

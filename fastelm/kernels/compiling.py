@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 from .host import CPU_FEATURES, CPU_NAME, TILE
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
-INDEX = numba.types.intp
+INDEX, NUMBER = numba.types.intp, numba.types.float64
 
 # No fastmath: it deletes NaN checks. NumPy's error model lets loops that divide vectorise.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}

@@ -15,15 +15,13 @@ from numpy.typing import NDArray
 from .activations import CODES, OVERREAD, activate
 from .compiling import F64, jitable, kernel, reads, writes
 from .host import CACHE_BYTES
-from .tile import PANEL_BYTES, ROWS, multiply_tile, to_panels
-from .vector import Builder, Pointer, Register, emitted, itemsize, loop
+from .tile import PANEL_BYTES, ROWS, dot, multiply_tile, to_panels
+from .vector import itemsize
 
 Array = NDArray[Any]
 
 _BATCH = 96  # rows that share one trip of W through the cache
 _STRIP_BYTES = 16 * 1024  # pre-activations wait in L1
-_DOT_VECTORS = 4
-DOT_PADDING = 16 * _DOT_VECTORS
 MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot product for each
 
 
@@ -98,16 +96,6 @@ def plain_product(A: Array, B: Array) -> Array:
     return product
 
 
-@emitted
-def _dot(builder: Builder, left: Pointer, right: Pointer, count: Any) -> Any:
-    sums = [Register(left) for _ in range(_DOT_VECTORS)]
-    with loop(builder, count, left.lanes * _DOT_VECTORS) as i:
-        for j, register in enumerate(sums):
-            offset = j * left.lanes
-            register.add_product((left + i + offset).load(), (right + i + offset).load())
-    return sum((register.get() for register in sums[1:]), sums[0].get()).total()
-
-
 @jitable
 def predict_into(
     X: Array,
@@ -134,7 +122,7 @@ def predict_into(
         if m <= MOST_DOTS:
             for i in range(height):
                 for j in range(m):
-                    out[top + i, j] = _dot((H, i * L), (coef, j * L), L) + intercept[j]
+                    out[top + i, j] = dot((H, i * L), (coef, j * L), L) + intercept[j]
             continue
         for left in range(0, m, width):
             for i in range(0, height, ROWS):

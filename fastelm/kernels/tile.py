@@ -18,6 +18,8 @@ from .vector import Builder, Pointer, Register, emitted, loop
 
 ROWS = TILE.rows
 PANEL_BYTES = panel_width(1)
+_DOT_VECTORS = 4
+DOT_PADDING = TILE.vector_bytes // 4 * _DOT_VECTORS
 
 
 @emitted
@@ -62,6 +64,17 @@ def multiply_tile(
         with overwrite:
             for place, result in results:
                 place.store(result)
+
+
+@emitted
+def dot(builder: Builder, left: Pointer, right: Pointer, count: Any) -> Any:
+    """For results too narrow to fill a tile. `count` is a multiple of `DOT_PADDING`."""
+    sums = [Register(left) for _ in range(_DOT_VECTORS)]
+    with loop(builder, count, left.lanes * _DOT_VECTORS) as i:
+        for j, register in enumerate(sums):
+            offset = j * left.lanes
+            register.add_product((left + i + offset).load(), (right + i + offset).load())
+    return sum((register.get() for register in sums[1:]), sums[0].get()).total()
 
 
 def to_panels(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

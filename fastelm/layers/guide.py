@@ -1,7 +1,7 @@
 """Neurons drawn where the data is, and along the directions that matter.
 
 Each neuron's steepest part passes through an anchor, which is a training row. Its direction is one
-of three kinds: noise, the line to another row, or an earlier fit's gradient at the anchor. Its
+of four kinds: the line to another row, one input, noise, or an earlier fit's gradient there. Its
 weights are then sized so that its argument has a known spread over the rows.
 """
 
@@ -15,7 +15,7 @@ from ..inputs.checks import Array
 from ..kernels.projection import plain_product
 from .summary import robust_scaling
 
-_PAIR_SHARE, _GRADIENT_SHARE = 0.35, 0.25
+_PAIR_SHARE, _AXIS_SHARE, _GRADIENT_SHARE = 0.45, 0.08, 0.22
 _STEEPNESS_RANGE = 2.0  # neurons are up to this many times steeper or gentler than the typical one
 _BLENDED = 3  # gradients in each noise direction, so that it follows their covariance
 _SPREAD_ROWS = 192
@@ -64,6 +64,10 @@ class Guide(NamedTuple):
                 amounts = noise[rest, d + k, None] / np.sqrt(_BLENDED)
                 directions[rest] += amounts * self.gradients[chosen[rest, 1 + k]]
 
+        single = np.flatnonzero((kinds >= _PAIR_SHARE) & (kinds < _PAIR_SHARE + _AXIS_SHARE))
+        shares = np.cumsum(self.relevance**2)
+        axes = np.searchsorted(shares, draws[single, 3] * shares[-1])
+        directions[single] = (np.arange(d) == axes[:, None]) * self.relevance
         values = plain_product(typical, directions.T)
         # Summed in row order, which NumPy's `sum` does not keep to for every width.
         spread = np.sqrt(np.square(values).cumsum(axis=0)[-1] / len(values))

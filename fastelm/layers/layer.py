@@ -22,7 +22,7 @@ from ..kernels.tile import to_panels
 from ..values import Value
 from .drawing import Drawing, DrawingOptions, Survey
 from .guide import Guide
-from .neurons import Activation, Group, Link, Projection, check_activation
+from .neurons import BOUNDED, Activation, Group, Link, Projection, check_activation
 
 _ACTIVATION_FLOPS = 30  # an activation takes about as long as this many operations of a product
 _TASK_ROWS = 192
@@ -136,6 +136,16 @@ class HiddenLayer(Value):
             and isinstance(first, Link)
             and np.array_equal(first.inputs, np.arange(self.n_inputs))
         )
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        """Whether the projection kernel alone computes H."""
+        return not self.is_identity
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """Whether H stays moderate for any input."""
+        return self.limits is not None or all(group.activation in BOUNDED for group in self.groups)
 
     @cached_property
     def _is_unscaled(self) -> bool:

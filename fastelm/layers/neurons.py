@@ -10,6 +10,7 @@ from ..kernels.activations import ACTIVATIONS
 from ..values import Value
 
 Activation = str
+BOUNDED = frozenset(ACTIVATIONS) - {"linear", "relu"}
 
 
 def check_activation(activation: Any) -> Activation:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from ..inputs.checks import Array
 from .lapack import add_outer, call, symmetric_product
+
+_CANCELLED = 1e-13  # of the weight that was removed: what is left is rounding, not rows
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Sums:
     hh: Array  # L x L; only the upper triangle has meaning
     hy: Array  # L x m
     yy: Array  # m
-    # The sums of squares that rounding errors are proportional to. Removing rows adds to them.
+    # The sums of squares that rounding errors are proportional to. Removing rows does not lower them.
     magnitude_h: Array
     magnitude_y: Array
     is_narrow: bool = False  # whether H and its products were computed in float32
@@ -57,6 +59,14 @@ class Sums:
             self.magnitude_y + weight * mean_y**2,
             self.is_narrow,
         )
+
+    def with_targets(self, m: int) -> Sums:
+        """With more targets, which are 0 in every row."""
+        more = (0, m - len(self.yy))
+        vectors = {
+            name: np.pad(getattr(self, name), more) for name in ("mean_y", "yy", "magnitude_y")
+        }
+        return replace(self, hy=np.pad(self.hy, ((0, 0), more)), **vectors)
 
     def system(self, fit_intercept: bool) -> Sums:
         return self if fit_intercept else self.about_zero()
@@ -93,6 +103,8 @@ def combine(terms: Iterable[tuple[float, Sums]]) -> Sums:
         return first
     weights = np.array([factor * sums.weight for factor, sums in present])
     weight = float(weights.sum())
+    if abs(weight) < _CANCELLED * np.abs(weights).max():
+        return Sums(0, 0.0, *(np.zeros_like(getattr(first, f.name)) for f in fields(Sums)[2:-1]))
     gaps_h = np.array([sums.mean_h - first.mean_h for _, sums in present])
     gaps_y = np.array([sums.mean_y - first.mean_y for _, sums in present])
     move_h, move_y = weights @ gaps_h / (weight or 1), weights @ gaps_y / (weight or 1)
@@ -103,16 +115,18 @@ def combine(terms: Iterable[tuple[float, Sums]]) -> Sums:
         hh += sums.hh if factor == 1 else factor * sums.hh
     weighted = weights[:, None] * gaps_h
     call("dsyr2k", "L", "N", L, len(weights), 0.5, weighted, gaps_h, 1.0, hh)
+    hy = sum(factor * sums.hy for factor, sums in present) + weighted.T @ gaps_y
+    yy = sum(factor * sums.yy for factor, sums in present) + weights @ gaps_y**2
 
-    def total(name: str, signed: bool = True) -> Array:
-        return np.asarray(sum((f if signed else abs(f)) * getattr(s, name) for f, s in present))
+    def magnitude(name: str, gaps: Array, result: Array) -> Array:
+        """Independent rounding errors add in quadrature, and this addition makes one more."""
+        errors = [factor * getattr(sums, name) for factor, sums in present]
+        errors += [np.abs(weights) @ gaps**2, result / 4 * bool(others)]
+        return np.maximum(np.hypot.reduce(errors), result)
 
     return Sums(
         sum(int(np.sign(factor)) * sums.n_rows for factor, sums in present),
-        *(weight, first.mean_h + move_h, first.mean_y + move_y, hh),
-        total("hy") + weighted.T @ gaps_y,
-        total("yy") + weights @ gaps_y**2,
-        total("magnitude_h", signed=False) + np.abs(weights) @ gaps_h**2,
-        total("magnitude_y", signed=False) + np.abs(weights) @ gaps_y**2,
+        *(weight, first.mean_h + move_h, first.mean_y + move_y, hh, hy, yy),
+        *(magnitude("magnitude_h", gaps_h, hh.diagonal()), magnitude("magnitude_y", gaps_y, yy)),
         first.is_narrow,
     )

@@ -22,7 +22,7 @@ from ..solvers.ladder import require_room
 from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_dtype
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums, combine
-from .curve import STEPS, Curve, Pair, Readout, alpha_at, target_variance
+from .curve import STEPS, UNVALIDATED_STEP, Curve, Pair, Readout, alpha_at, target_variance
 from .folds import Folds, by_position
 from .spectrum import Spectrum
 
@@ -46,6 +46,7 @@ class Choice(NamedTuple):
     unit: float
     curve: Curve
     sums: Sums | None  # of all rows, for the final solve
+    parts: list[Sums]  # of the first pass
     held_out: list[HeldOut]  # one for each split
 
 
@@ -93,6 +94,11 @@ class Chooser:
 
     def candidates(self, unit: float) -> list[float]:
         return self.alphas or [alpha_at(step, unit) for step in STEPS]
+
+    def without_validation(self, unit: float) -> float:
+        """The candidate nearest to a mild penalty."""
+        mild = alpha_at(UNVALIDATED_STEP, unit)
+        return min(self.candidates(unit), key=lambda alpha: abs(np.log(max(alpha, 1e-300) / mild)))
 
     def validate(self, problem: Problem, method: list[Folds] | str, sample: Block) -> Choice:
         """`method` is the folds, "loo" or "gcv". Held-out predictions are for `sample`'s rows."""
@@ -154,7 +160,7 @@ class Chooser:
             distinct, which = np.unique(np.broadcast_to(alpha, m), return_inverse=True)
             residuals = spectrum.residuals(sample, list(distinct))[which, :, np.arange(m)].T
             held_out = [HeldOut(sample.Y, sample.Y - residuals, sample.weights)]
-        return Choice(alpha, unit, curve, None if reduced else total, held_out)
+        return Choice(alpha, unit, curve, None if reduced else total, first, held_out)
 
     @staticmethod
     def _predict_folds(

@@ -20,6 +20,8 @@ from .series import is_series
 
 N_FOLDS = 5
 WITHOUT_FOLDS = ("loo", "gcv")
+CHEAP_WIDTH = 1100
+_ENOUGH_TEST_ROWS = 3000
 _MOST_PARTS = 20  # each part holds an L x L matrix
 
 
@@ -45,6 +47,9 @@ class Folds(NamedTuple):
         roles, joined = np.unique(np.vstack([train, test]), axis=1, return_inverse=True)
         assign = partial(_relabelled, self.assign, joined.ravel())
         return Folds(assign, roles[: len(train)], roles[len(train) :], self.is_random)
+
+    def first(self, n_splits: int) -> Folds:
+        return self._replace(train=self.train[:n_splits], test=self.test[:n_splits])
 
     def pairs(self, parts: list[Sums]) -> Iterator[tuple[Sums, Sums]]:
         """Each split's training and test sums."""
@@ -76,6 +81,11 @@ def _by_stretch(n_rows: int, block: Block) -> Array:
 def hashed(k: int = N_FOLDS, replicated: bool = False) -> Folds:
     """Equal rows share a fold, wherever and whenever they arrive."""
     return Folds.rotating(partial(_by_hash, k, replicated), k)._replace(is_random=True)
+
+
+def splits_worth_scoring(L: int, n_rows: int) -> int:
+    """Random folds are all alike, so where factoring is dear a few thousand test rows will do."""
+    return N_FOLDS if L <= CHEAP_WIDTH else min(N_FOLDS, -(-N_FOLDS * _ENOUGH_TEST_ROWS // n_rows))
 
 
 def _from_labels(labels: Array, n_rows: int) -> Folds:

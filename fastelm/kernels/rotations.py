@@ -1,0 +1,111 @@
+"""Recursive least squares on a triangular factor, by Givens rotations.
+
+`R` holds the factor of [1, H] and, to its right, the rotated targets. It is zero below the diagonal
+and padded to a multiple of `DOT_PADDING` columns, so loops run over whole vectors. Rotations are
+orthogonal, so errors do not build up as they do in the textbook's inverse covariance.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .compiling import F64, NUMBER, jitable, kernel, reads, writes
+from .tile import DOT_PADDING, dot
+from .vector import Builder, Pointer, emitted, loop, splat
+
+Array = NDArray[Any]
+
+_ALIGNMENT = 8
+LARGEST = 1e100
+_TOP_UP = 8.0  # a faded penalty is raised to between this many floors and twice as many
+
+
+@emitted
+def _rotate(builder: Builder, row: Pointer, new: Pointer, count: Any, *matrix: Any) -> None:
+    a, b, c, d = (splat(builder, entry, row.lanes) for entry in matrix)
+    with loop(builder, count, row.lanes) as j:
+        top, bottom = (row + j).load(), (new + j).load()
+        (row + j).store(top.fma(a, bottom * b))
+        (new + j).store(top.fma(c, bottom * d))
+
+
+@jitable
+def _take_in(R: Array, new: Array, first: int, keep: float) -> None:
+    """Scale R's rows from `first` on by `keep`, and rotate the row `new` into them."""
+    n, width = R.shape
+    for k in range(first, n):
+        pivot, entry = keep * R[k, k], new[k]
+        length = math.sqrt(pivot * pivot + entry * entry)
+        cos, sin = (pivot / length, entry / length) if length > 0 else (1.0, 0.0)
+        left = k - k % _ALIGNMENT
+        _rotate((R, k * width + left), (new, left), width - left, keep * cos, sin, -keep * sin, cos)
+        for j in range(left, k):
+            R[k, j] = 0.0  # what rounding left in `new` must not settle below the diagonal
+
+
+@kernel(
+    lambda _: (
+        *(writes(F64, 2), writes(F64, 1), writes(F64, 1)),
+        *(reads(F64, 2), reads(F64, 2), reads(F64, 1), NUMBER, NUMBER, NUMBER),
+    )
+)
+def update(
+    R: Array,
+    penalty: Array,
+    new: Array,
+    H: Array,
+    Y: Array,
+    weights: Array,
+    intercept: float,
+    forgetting: float,
+    floor: float,
+) -> bool:
+    """Take in rows, in order. If a value is not finite or is huge, do nothing and return False.
+
+    `penalty` tracks each neuron's share of the diagonal, and `new` is scratch.
+    """
+    L, m = H.shape[1], Y.shape[1]
+    tame = True
+    for i in range(len(H)):
+        for j in range(L):
+            tame &= abs(H[i, j]) < LARGEST
+        for j in range(m):
+            tame &= abs(Y[i, j]) < LARGEST
+    for i in range(len(H) * tame):
+        root = math.sqrt(weights[i])
+        for j in range(len(new)):
+            new[j] = 0.0
+        new[0] = root * intercept
+        for j in range(L):
+            new[1 + j] = root * H[i, j]
+        for j in range(m):
+            new[1 + L + j] = root * Y[i, j]
+        _take_in(R, new, 0, math.sqrt(forgetting))
+        for k in range(L if forgetting < 1 else 0):
+            penalty[k] *= forgetting
+            if penalty[k] < floor:
+                raised = floor * _TOP_UP * (1 + k / L)  # unequal, so that neurons fall due apart
+                for j in range(len(new)):
+                    new[j] = 0.0
+                new[1 + k], penalty[k] = math.sqrt(raised - penalty[k]), raised
+                _take_in(R, new, 1 + k, 1.0)
+    return tame
+
+
+@kernel(lambda _: (reads(F64, 2), writes(F64, 2)))
+def back_substitute(R: Array, solution: Array) -> None:
+    """Each row of `solution`, zero at first, becomes a target's [intercept, coef]."""
+    n, width = R.shape
+    for target in range(len(solution)):
+        for k in range(n - 1, -1, -1):
+            left = k - k % DOT_PADDING
+            known = dot((R, k * width + left), (solution, target * width + left), width - left)
+            solution[target, k] = (R[k, n + target] - known) / R[k, k] if R[k, k] > 0 else 0.0
+
+
+def new_factor(L: int, m: int, alpha: float) -> Array:
+    R = np.zeros((1 + L, -(-(1 + L + m) // DOT_PADDING) * DOT_PADDING))
+    np.fill_diagonal(R[1:, 1:], math.sqrt(alpha))
+    return R

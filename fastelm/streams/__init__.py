@@ -1,0 +1,1 @@
+"""Learning from rows that arrive over time, and are gone afterwards."""

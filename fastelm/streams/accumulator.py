@@ -1,0 +1,165 @@
+"""Sums that rows can be added to and removed from, and solved at any time."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from ..inputs import checks
+from ..kernels.threads import blas_threads, thread_count
+from ..layers.layer import HiddenLayer
+from ..model import Model, make_model
+from ..solvers.ladder import require_room
+from ..solvers.problem import for_each_target
+from ..solvers.sums import Sums, combine
+from ..solvers.without_rows import solve_sums, workable_alpha
+from ..validation.choosing import Chooser
+from ..validation.curve import FEWEST_ROWS, Curve, checked_alphas, target_variance
+from ..validation.folds import hashed, splits_worth_scoring
+from .ledger import Ledger, batch_rows
+from .shape import StreamShape, require_summable
+
+_EMPTY = 1e-12  # of the weight before a removal
+
+
+class Accumulator:
+    """The sums of any number of rows on one layer, in memory that does not grow with them.
+
+    A call that fails or is interrupted leaves them as they were. Threads need one each.
+
+    Args:
+        layer: a `HiddenLayer`, or a model from `fit(..., keep_sums=True)` to go on from.
+        n_threads: as for `fit`.
+    """
+
+    def __init__(self, layer: HiddenLayer | Model, n_threads: int | None = None) -> None:
+        self.layer, shape = StreamShape.of(layer)
+        self.n_threads, parts = n_threads, getattr(layer, "kept", ())
+        thread_count(n_threads)
+        require_room(self.layer.n_hidden, 0, self.layer.n_hidden, 1, squares=16)
+        # One attribute, so that a change is one assignment.
+        self._state = shape, Ledger(self.layer, parts, weight=sum(part.weight for part in parts))
+
+    def __repr__(self) -> str:
+        return f"<Accumulator: weight {self.weight:,.6g} on {self.layer!r}>"
+
+    @property
+    def weight(self) -> float:
+        """The total weight of the rows: their number, without weights or decay."""
+        return self._state[1].weight
+
+    def add(self, X: Any, y: Any, sample_weight: Any = None) -> Accumulator:
+        """Take in a batch of rows. It may be empty, or an array on disk."""
+        return self._change(1.0, X, y, sample_weight)
+
+    def remove(self, X: Any, y: Any, sample_weight: Any = None) -> Accumulator:
+        """Take out rows that were added, with the weights that they have now, after any decay."""
+        return self._change(-1.0, X, y, sample_weight)
+
+    def _change(self, sign: float, X: Any, y: Any, sample_weight: Any) -> Accumulator:
+        (shape, ledger), n_threads = self._state, thread_count(self.n_threads)
+        rows, shape = shape.open(self.layer.n_inputs, X, y, sample_weight)
+        row_bytes, before = rows.X.row_bytes + 8 * rows.n_targets, ledger.weight
+        size = -(-batch_rows(row_bytes) // rows.X.step) * rows.X.step
+        with blas_threads(1):
+            for block in rows.scan(lambda block: block, size, 1, "adding"):
+                require_summable(block, self.layer)
+                # Copies, since the caller may fill the same arrays with the next batch.
+                own = block._replace(
+                    X=block.X.copy(), Y=block.Y.copy(), weights=sign * block.weights
+                )
+                ledger = ledger.plus(own, row_bytes, n_threads)
+        if ledger.weight < -_EMPTY * before:
+            raise ValueError(
+                f"cannot remove a weight of {before - ledger.weight:g}: the sums hold {before:g}"
+            )
+        self._state = shape, ledger if ledger.weight > _EMPTY * before else Ledger(self.layer)
+        return self
+
+    def decay(self, factor: float) -> Accumulator:
+        """Multiply the weight of every row so far by `factor`, from 0 to 1."""
+        shape, ledger = self._state
+        if checks.non_negative(factor, "factor") > 1:
+            raise ValueError(f"factor must be at most 1, not {factor}")
+        with blas_threads(1):
+            self._state = shape, ledger.scaled(float(factor)) if factor else Ledger(self.layer)
+        return self
+
+    def merge(self, other: Accumulator) -> Accumulator:
+        """Take in all of `other`'s rows. It stays as it is."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"other must be an Accumulator, not {type(other).__name__}")
+        if other.layer != self.layer:
+            raise ValueError("these sums are of different layers, so they cannot be merged")
+        (shape, ledger), (other_shape, other_ledger) = self._state, other._state
+        for mine, theirs in zip(shape[::3], other_shape[::3], strict=True):
+            if mine and theirs and mine != theirs:
+                raise ValueError(f"these sums are of different columns: {mine} and {theirs}")
+        with blas_threads(1):
+            ledger = ledger.joined(other_ledger).settled(thread_count(self.n_threads))
+        self._state = shape.joined(other_shape), ledger
+        return self
+
+    def solve(
+        self, alpha: Any = "auto", fit_intercept: bool = True, *, alpha_per_target: bool = False
+    ) -> Model:
+        """The model that `fit` gives for these rows on this layer, with hashed folds."""
+        chooser = Chooser(checked_alphas(alpha), checks.flag(alpha_per_target, "alpha_per_target"))
+        return self.solve_with(chooser, checks.flag(fit_intercept, "fit_intercept"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.settle()
+        return self.__dict__
+
+    # The rest serves the other workflows.
+
+    def settle(self) -> tuple[StreamShape, Ledger]:
+        shape, ledger = self._state
+        with blas_threads(1):
+            self._state = shape, ledger.settled(thread_count(self.n_threads))
+        return self._state
+
+    def sums(self) -> tuple[list[Sums], Sums]:
+        """Those of each fold, and of all the rows."""
+        if self.weight <= 0:
+            raise ValueError("the accumulator has no rows: add some first")
+        with blas_threads(1):
+            parts = list(self.settle()[1].folds(thread_count(self.n_threads)))
+            total = combine((1, part) for part in parts)
+        if any(part.weight < 0 for part in parts):
+            raise ValueError("rows were removed that had not been added: add them back")
+        return parts, total
+
+    def widen(self, m: int) -> None:
+        shape, ledger = self._state
+        self._state = shape._replace(n_targets=m), ledger.with_targets(m)
+
+    def solve_with(self, chooser: Chooser, fit_intercept: bool) -> Model:
+        started, n_threads, facts = time.perf_counter(), thread_count(self.n_threads), {}
+        parts, total = self.sums()
+        with blas_threads(1):
+            unit = total.system(fit_intercept).alpha_unit
+            alpha: Any = chooser.without_validation(unit)
+            can_validate = total.n_rows >= FEWEST_ROWS and sum(p.weight > 0 for p in parts) > 1
+            if can_validate and len(chooser.candidates(unit)) > 1:
+                folds = hashed().first(splits_worth_scoring(self.layer.n_hidden, total.n_rows))
+                pairs, variance = (
+                    list(folds.pairs(parts)),
+                    target_variance(total, chooser.same_units),
+                )
+                curve = Curve(lambda: pairs, variance, fit_intercept, n_threads)
+                alpha = chooser.choose(curve, unit, all_at_once=False)
+                facts = curve.facts(alpha)
+            if chooser.alphas is None:
+                alpha = np.maximum(alpha, workable_alpha(total, np.min(alpha), fit_intercept))
+            distinct, which = np.unique(np.broadcast_to(alpha, total.yy.shape), return_inverse=True)
+            solutions = [solve_sums(total, value, fit_intercept, n_threads) for value in distinct]
+        shape = self._state[0]
+        return make_model(
+            *(self.layer, for_each_target(solutions, which), alpha, shape.flat, shape.columns),
+            n_rows=max(1, total.n_rows),
+            seconds=time.perf_counter() - started,
+            **facts,
+        )

@@ -1,0 +1,173 @@
+"""Recursive least squares: a fresh model after every row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..inputs import checks
+from ..inputs.checks import Array, require_memory
+from ..kernels import projection, rotations
+from ..kernels.compiling import F64
+from ..kernels.threads import blas_threads
+from ..layers.layer import HiddenLayer
+from ..model import Model
+from ..solvers.without_rows import require_ridge
+from .accumulator import Accumulator
+from .shape import StreamShape, require_summable
+
+PENALTY_FLOOR = 1e-3  # of alpha
+_ONE = np.ones(1)
+_STEP_FLOPS = 2**27  # rows are taken in for about this long between chances to interrupt
+
+
+class OnlineELM:
+    """Ridge regression that is brought up to date in O(L²) a row. Threads need one each.
+
+    Args:
+        layer: a `HiddenLayer`; or, to go on from, an `Accumulator` or a model with kept sums.
+        alpha: the penalty, above 0.
+        forgetting: each new row multiplies the weight of all earlier ones by this. The penalty
+            fades with them, but never below a thousandth of alpha.
+        fit_intercept: as for `fit`.
+    """
+
+    def __init__(
+        self,
+        layer: HiddenLayer | Model | Accumulator,
+        alpha: float,
+        forgetting: float = 1.0,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.alpha = checks.positive(alpha, "alpha")
+        self.forgetting = checks.positive(forgetting, "forgetting", most=1)
+        self.fit_intercept = checks.flag(fit_intercept, "fit_intercept")
+        sums = Accumulator(layer) if isinstance(layer, Model) else layer
+        if isinstance(sums, Accumulator):
+            self.layer, self._shape = sums.layer, sums.settle()[0]
+        else:
+            self.layer, self._shape = StreamShape.of(sums)
+        L = self.layer.n_hidden
+        require_memory(16 * L * L, f"an OnlineELM of {L:,} neurons", "use a narrower layer")
+        self.n_rows, self._penalty = 0, np.full(L, self.alpha)
+        self._R: Array | None = None
+        self._solved: Array | None = None
+        if isinstance(sums, Accumulator) and sums.weight:
+            self._start_from(sums)
+
+    def _start_from(self, accumulator: Accumulator) -> None:
+        sums = accumulator.sums()[1]
+        with blas_threads(1):
+            ridge = require_ridge(sums, self.alpha, self.fit_intercept, 1)
+            rotated = ridge.factor.forward(ridge.system.hy)
+        (L, m), R = sums.hy.shape, rotations.new_factor(*sums.hy.shape, self.alpha)
+        R[1:, 1 : 1 + L + m] = np.hstack([np.triu(ridge.factor.R), rotated])
+        if self.fit_intercept:
+            R[0, : 1 + L + m] = np.sqrt(sums.weight) * np.concatenate(
+                [[1], sums.mean_h, sums.mean_y]
+            )
+        self._R, self.n_rows = R, sums.n_rows
+
+    def __repr__(self) -> str:
+        return f"<OnlineELM: {self.n_rows:,} rows on {self.layer!r}>"
+
+    def __copy__(self) -> OnlineELM:
+        twin = object.__new__(OnlineELM)
+        R = None if self._R is None else self._R.copy()
+        twin.__dict__ = self.__dict__ | {"_R": R, "_penalty": self._penalty.copy()}
+        return twin
+
+    def _take_in(self, R: Array, penalty: Array, H: Array, Y: Array, weights: Array) -> bool:
+        settings = float(self.fit_intercept), self.forgetting, PENALTY_FLOOR * self.alpha
+        return rotations.update[F64](R, penalty, np.empty(R.shape[1]), H, Y, weights, *settings)
+
+    def _plain_row(self, X: Any) -> Array | None:
+        """H for one finite float64 row, without the door's general checks."""
+        layer = self.layer
+        if type(X) is np.ndarray and X.dtype == F64 and layer.is_compiled:
+            row, H = np.array(X, ndmin=2, order="C"), np.empty((1, layer.n_hidden))
+            if row.shape == (1, layer.n_inputs) and projection.project[F64](
+                row, *layer.kernel_arguments(F64), H
+            ):
+                return H
+        return None
+
+    def _as_rows(self, X: Any) -> tuple[Any, bool]:
+        one_row = np.ndim(X) == 1 and len(X) == self.layer.n_inputs
+        if one_row and hasattr(X, "to_frame") and hasattr(X, "iloc"):  # a row of a frame
+            return X.to_frame().T, True
+        return (np.asanyarray(X)[None], True) if one_row else (X, False)
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> OnlineELM:
+        """Learn from a chunk of rows, in order, or from one row given as d values."""
+        R, plain_y = self._R, isinstance(y, float) or (type(y) is np.ndarray and y.dtype == F64)
+        if (
+            R is not None
+            and plain_y
+            and sample_weight is None
+            and len(X) in (1, self.layer.n_inputs)
+        ):
+            H, Y = self._plain_row(X), np.array(y, ndmin=2)
+            if (
+                H is not None
+                and Y.shape == (1, self._shape.n_targets)
+                and (X.ndim == 1 or np.shape(y)[:1] == (1,))
+            ):
+                self._solved = None
+                if self._take_in(R, self._penalty, H, Y, _ONE):
+                    self.n_rows += 1
+                    return self
+        return self._update_rows(X, y, sample_weight)
+
+    def _update_rows(self, X: Any, y: Any, sample_weight: Any) -> OnlineELM:
+        X, one_row = self._as_rows(X)
+        if np.ndim(y) == 0 or (one_row and np.ndim(y) == 1 and len(y) > 1):
+            y = np.asanyarray(y)[None]
+        rows, shape = self._shape.open(self.layer.n_inputs, X, y, sample_weight)
+        L, n_rows = self.layer.n_hidden, self.n_rows
+        # On copies, so that a bad row or an interrupt leaves the model as it was.
+        R = (
+            rotations.new_factor(L, rows.n_targets, self.alpha)
+            if self._R is None
+            else self._R.copy()
+        )
+        penalty, size = self._penalty.copy(), min(1024, 1 + _STEP_FLOPS // L**2)
+        for chunk in rows.scan(lambda chunk: chunk, max(size, rows.X.step), 1, "updating"):
+            require_summable(chunk, self.layer)
+            for H, block in self.layer.blocks(chunk, size):
+                if not self._take_in(R, penalty, H, block.Y, block.weights):
+                    raise ValueError("X has a value so large that H cannot be summed")
+            n_rows += chunk.size
+        self.__dict__.update(_R=R, _penalty=penalty, _solved=None, _shape=shape, n_rows=n_rows)
+        return self
+
+    def _solution(self) -> Array:
+        """m x (1 + L): each target's intercept and coefficients."""
+        if self._solved is None:
+            if self._R is None or not self.n_rows:
+                raise ValueError("this OnlineELM has seen no rows: call update first")
+            solved = np.zeros((self._shape.n_targets or 1, self._R.shape[1]))
+            rotations.back_substitute[F64](self._R, solved)
+            self._solved = solved[:, : len(self._R)]
+        return self._solved
+
+    @property
+    def model(self) -> Model:
+        """The model so far. Later updates do not change it."""
+        solution = self._solution()[0] if self._shape.flat else self._solution().T
+        model = Model(self.layer, solution[1:], solution[0])
+        return model._replace(alpha=self.alpha, columns=self._shape.columns)
+
+    def predict(self, X: Any) -> Array:
+        """As `model.predict`. One row given as d values counts as a chunk of one."""
+        if (
+            len(getattr(X, "shape", ()))
+            and X.shape[0] in (1, self.layer.n_inputs)
+            and (H := self._plain_row(X)) is not None
+        ):
+            solution = self._solution()
+            if self._shape.flat:
+                return H.dot(solution[0, 1:]) + solution[0, 0]
+            return H.dot(solution[:, 1:].T) + solution[:, 0]
+        return self.model.predict(self._as_rows(X)[0])
