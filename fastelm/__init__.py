@@ -4,10 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import reference
+from .bagging import fit_ensemble
 from .classifier import Classifier
+from .ensemble import Ensemble
 from .fitting import fit, fit_classifier, solve
 from .layers.layer import HiddenLayer
 from .model import Model, Report
+from .pruning import prune
+from .searching import SearchResult, search
 from .streams.accumulator import Accumulator
 from .streams.online import OnlineELM
 
@@ -15,13 +19,18 @@ __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
     "Classifier",
+    "Ensemble",
     "HiddenLayer",
     "Model",
     "OnlineELM",
     "Report",
+    "SearchResult",
     "fit",
     "fit_classifier",
+    "fit_ensemble",
+    "prune",
     "reference",
+    "search",
     "solve",
 ]
 

@@ -131,6 +131,7 @@ class Adapter:
         n = min(2 * train.sum(), capacity_for(8 * layer.n_inputs, _ANCHORS, _ANCHOR_BYTES))
         chosen = rng.choice(sample.size, n, p=need / need.sum())
         X, Y = dense(sample.X[chosen]), Y[chosen]
+        anchors = layer.scaled(X)
 
         if self.classify and (Y.sum(axis=1) == 1).all():  # the own class against its nearest rival
             rival = np.where(Y > 0, -np.inf, predicted[chosen]).argmax(axis=1)
@@ -144,12 +145,11 @@ class Adapter:
         if trial.step > _SEARCHING_STEP and known.n_rows > 4 * self.width:
             # The best alpha hides an effect too weak to predict by, though enough to steer by.
             coef = steady_factor(known, alpha_at(_SEARCHING_STEP, known.alpha_unit)).solve(known.hy)
-        gradients = layer.gradients(X, contrast @ coef.T)
+        gradients = layer.packed(dtype).gradients(X, anchors, contrast @ coef.T)
         energy = np.square(gradients).mean(axis=0)
         typical = energy.mean() or 1.0
         relevance = np.sqrt(energy / typical + _LEAST_RELEVANCE) * self.survey.varies
 
-        anchors = self.survey.scaled(X)
         steps, steepest = np.zeros_like(anchors), np.full(n, -1.0)
         for _ in range(_PARTNERS):
             others = rng.permutation(n)

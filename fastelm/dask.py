@@ -35,7 +35,7 @@ def _options(given: Any) -> Options:
 
 def _open(layer_shape: tuple[Any, Any], X: Any, y: Any, weights: Any) -> Rows:
     table = features(X, *layer_shape)
-    targets = y if y is None or isinstance(y, OneHot) else Table(y, "y")
+    targets = y if isinstance(y, OneHot) else Table(y, "y")
     return Rows(table, targets, weight_table(weights, table.n_rows))
 
 
@@ -119,7 +119,7 @@ def fit_classifier(
         factors = class_factors(class_weight, classes, np.bincount(codes, np.concatenate(totals)))
     plain = functools.partial(_open, _layer_shape(checked))
     rows = _rows(partitions, functools.partial(_open_labels, plain, classes, factors))
-    return train_classifier(rows, classes, kind, checked)
+    return train_classifier(Training(rows, checked, classify=True), classes, kind)
 
 
 def _predict_part(X: Any, model: Any, method: str, empty: Array) -> Any:

@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
-import numpy as np
-
 from .calibration import UNCALIBRATED, calibrate, yes_or_no
 from .classifier import Classifier
-from .inputs.labels import Labels
+from .inputs import checks
+from .inputs.checks import is_auto
+from .inputs.labels import Labels, looks_like_labels
 from .inputs.rows import Rows, weight_table
 from .inputs.table import Table, features
 from .layers.drawing import DrawingOptions
 from .layers.layer import HiddenLayer
 from .model import Model
 from .training import Options, Training
+from .validation.choosing import HeldOut
 
 Auto = Literal["auto"]
 ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
@@ -46,7 +47,7 @@ def fit(X: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOptio
     Args:
         sample_weight: N weights, w. A weight of 2 equals a repeated row.
         layer: use this layer as it is. By default one is drawn, as by `HiddenLayer.random`, whose
-            activation, init, weight_scale, scaling and random_state can be given here.
+            activation, direct_link, init, weight_scale, scaling and random_state go here too.
         n_hidden: L. "auto" follows the number of distinct rows, up to 1,920.
         alpha: the penalty, as in scikit-learn's Ridge; 0 gives the pseudo-inverse. "auto" or a
             list is chosen from by validation.
@@ -74,31 +75,43 @@ def solve(H: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOpt
     return fit(table, y, sample_weight=sample_weight, **options)
 
 
-def class_rows(
-    X: Any, labels: Labels, class_weight: ClassWeight, sample_weight: Any, options: Options
-) -> Rows:
+def open_task(
+    X: Any,
+    y: Any,
+    classify: bool | Auto,
+    class_weight: ClassWeight,
+    sample_weight: Any,
+    options: Options,
+) -> tuple[Rows, Labels | None]:
+    """The rows and, if y is taken as class labels, what they are."""
+    if is_auto(classify):
+        classify = class_weight is not None or looks_like_labels(y)
+    if not checks.flag(classify, "classify"):
+        if class_weight is not None:
+            raise ValueError("class_weight needs y to be class labels")
+        return open_rows(X, Table(y, "y"), sample_weight, options), None
+    labels = Labels.of(y)
     rows = open_rows(X, labels.targets, sample_weight, options)
-    if class_weight is None:
-        return rows
-    rows.require_weight()
-    weights = (
-        np.ones(rows.X.n_rows)
-        if rows.weights is None
-        else rows.weights.read(0, rows.X.n_rows)[:, 0]
-    )
-    return replace(rows, weights=Table(labels.weighted(weights, class_weight), "sample_weight"))
+    if class_weight is not None:
+        rows.require_weight()
+        weights = labels.weighted(rows.all_weights(), class_weight)
+        rows = replace(rows, weights=Table(weights, "sample_weight"))
+    return rows, labels
 
 
-def train_classifier(rows: Rows, classes: Any, kind: str, options: Options) -> Classifier:
-    training = Training(rows, options, classify=True)
-    model, calibration = training.run(), UNCALIBRATED
-    if training.held_out is not None and len(training.held_out.Y):
-        Y, scores, weights = training.held_out
-        if kind == "multi-label":
-            weights = weights.repeat(Y.shape[1])
-            Y, scores = yes_or_no(Y.ravel()), yes_or_no(scores.ravel())
-        calibration = calibrate(scores, Y, weights)
-    return Classifier(model, classes, calibration, kind)
+def calibration_from(held_out: HeldOut | None, kind: str) -> tuple[float, float]:
+    if held_out is None or not len(held_out.Y):
+        return UNCALIBRATED
+    Y, scores, weights = held_out
+    if kind == "multi-label":
+        weights = weights.repeat(Y.shape[1])
+        Y, scores = yes_or_no(Y.ravel()), yes_or_no(scores.ravel())
+    return calibrate(scores, Y, weights)
+
+
+def train_classifier(training: Training, classes: Any, kind: str) -> Classifier:
+    model = training.run()
+    return Classifier(model, classes, calibration_from(training.held_out, kind), kind)
 
 
 def fit_classifier(
@@ -116,6 +129,7 @@ def fit_classifier(
         class_weight: a weight for each label, or "balanced" to give classes equal total weight.
         options: as for `fit`. `cv=None` skips the calibration.
     """
-    checked, coded = Options.of(**options), Labels.of(labels)
-    rows = class_rows(X, coded, class_weight, sample_weight, checked)
-    return train_classifier(rows, coded.classes, coded.kind, checked)
+    checked = Options.of(**options)
+    rows, coded = open_task(X, labels, True, class_weight, sample_weight, checked)
+    assert coded is not None
+    return train_classifier(Training(rows, checked, classify=True), coded.classes, coded.kind)

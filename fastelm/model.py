@@ -198,13 +198,16 @@ class Model(Value):
                 coef.T[:, :, None].copy() if m <= projection.MOST_DOTS else to_panels(coef, dtype)
             )
             intercept = np.array(self.intercept, ndmin=1)
-            self._packed[dtype] = (*self.layer.kernel_arguments(dtype), coef, intercept)
+            self._packed[dtype] = (*self.layer.packed(dtype).arguments, coef, intercept)
         return self._packed[dtype]
 
     def outputs(self, X: Matrix, dtype: np.dtype[Any] = F64, out: Array | None = None) -> Array:
         """Float64 predictions, n x m, for one checked block, computed in `dtype`."""
         out = np.empty((X.shape[0], self.n_targets)) if out is None else out
-        fused = self._is_fused(not isinstance(X, np.ndarray))
+        fused = (
+            self._is_fused(not isinstance(X, np.ndarray))
+            and not self.layer.packed(dtype).uncompiled
+        )
         if fused and projection.predict[dtype](X, *self.kernel_arguments(dtype), out):
             return out
         coef, size = self.coef.reshape(len(self.coef), -1), block_size(len(self.coef))

@@ -34,6 +34,11 @@ def transform(
     return ACTIVATIONS[activation](X @ weights + bias)
 
 
+def radial(X: Array, centres: Array, sharpness: Array) -> Array:
+    """H for RBF neurons, with the centres as columns."""
+    return np.exp(-sharpness * np.square(X[:, :, None] - centres).sum(axis=1))
+
+
 def solve(
     H: Array,
     y: Array,

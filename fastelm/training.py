@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -78,6 +79,8 @@ class Options:
         checks.choice(self.solver, "solver", SOLVERS)
         for name in "fit_intercept", "alpha_per_target", "progress":
             checks.flag(getattr(self, name), name)
+        if isinstance(self.cv, Iterator):
+            self.cv = list(self.cv)
         self.n_threads, self.recipe = thread_count(self.n_threads), Drawing(**self.drawing)
         if not is_auto(self.keep_sums):
             checks.flag(self.keep_sums, "keep_sums")
@@ -117,6 +120,15 @@ class Training:
             d = 0 if layer is not None and layer.is_identity else rows.X.width
             require_room(rows.X.n_rows, d, L, rows.n_targets)
         rows.require_weight()
+
+    def sibling(self, rows: Rows, options: Options, classify: bool) -> Training:
+        """Another fit to the same X, which shares what has been learned of the rows."""
+        other = Training(rows, options, classify)
+        if options.layer is None:
+            other.survey = self.survey.for_drawing(options.recipe)
+        known = ["n_distinct_inputs", "passes"] + ["sample"] * (rows is self.rows)
+        vars(other).update({name: vars(self)[name] for name in known if name in vars(self)})
+        return other
 
     @cached_property
     def survey(self) -> Survey:

@@ -7,9 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from fastelm import HiddenLayer, reference
+from fastelm.inputs.rows import Rows
+from fastelm.inputs.table import Table
 
 ROOT = Path(__file__).parent.parent
 PROMISE = {"float64": 1e-6, "float32": 1e-3}
+
+
+def softsign(z):
+    return z / (1 + np.abs(z))
+
+
+RICH = {
+    "mixed": {"activation": ("relu", "sin", "rbf")},
+    "rbf": {"activation": "rbf"},
+    "links": {"direct_link": True},
+    "own": {"activation": softsign},
+}
 
 
 def smooth(N, d, m=None, seed=0, noise=0.1):
@@ -25,11 +39,23 @@ def plain_layer(d, L, activation="sigmoid", seed=1):
     return HiddenLayer(rng.normal(size=(d, L)) / np.sqrt(d), rng.normal(size=L), activation)
 
 
+def rows_of(X, y):
+    return Rows(Table(X, "X"), Table(y, "y"))
+
+
 def exact_hidden(layer, X):
-    X = np.asarray(X, float)
-    return reference.transform(
-        X, layer.weights, layer.bias, layer.activation, layer.shift, layer.scale
-    )
+    X = (np.asarray(X, float) - layer.shift) / layer.scale
+    X = X if layer.limits is None else X.clip(*layer.limits)
+
+    def of_group(group):
+        weights, bias = group.parameters(layer.n_inputs)
+        if callable(group.activation):
+            return group.activation(X @ weights + bias)
+        if group.activation == "rbf":
+            return reference.radial(X, weights, bias)
+        return reference.transform(X, weights, bias, group.activation)
+
+    return np.hstack([of_group(group) for group in layer.groups])
 
 
 def exact_predictions(layer, X, y, alpha, fit_intercept=True, sample_weight=None):

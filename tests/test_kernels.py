@@ -85,8 +85,9 @@ def test_ragged_projection_writes_only_its_own_rows(N, d, L, name, dtype):
 def test_ragged_prediction(N, L, m, dtype):
     rng = np.random.default_rng(m)
     X, model = rng.normal(size=(N, 3)), Model(plain_layer(3, L), rng.normal(size=(L, m)), range(m))
-    expected = exact_hidden(model.layer, X) @ model.coef + model.intercept
-    assert_allclose(model.outputs(X, dtype), expected, rtol=0, atol=500 * np.finfo(dtype).eps)
+    H = exact_hidden(model.layer, X)
+    rounding = 8 * np.finfo(dtype).eps * (H @ np.abs(model.coef) + model.intercept + 1)
+    assert (np.abs(model.outputs(X, dtype) - H @ model.coef - model.intercept) <= rounding).all()
 
 
 @given(

@@ -15,12 +15,10 @@ from sklearn.model_selection import (
 
 import fastelm
 from fastelm import reference
-from fastelm.inputs.rows import Rows
 from fastelm.inputs.sampling import row_keys
-from fastelm.inputs.table import Table
 from fastelm.validation.series import is_series
 
-from .support import exact_hidden, exact_predictions, gap, plain_layer, smooth
+from .support import exact_hidden, exact_predictions, gap, plain_layer, rows_of, smooth
 
 ALPHAS = [1e-3, 0.1, 10]
 X, Y = smooth(90, 4, 2)
@@ -112,7 +110,7 @@ def test_the_search_finds_the_grids_best_alpha(noise):
 
 def test_only_series_count_as_series(rng):
     def verdict(X, y):
-        return is_series(Rows(Table(np.asarray(X), "X"), Table(y, "y")))
+        return is_series(rows_of(X, y))
 
     wave = np.sin(np.arange(3000) / 9) + rng.normal(size=3000).cumsum() / 30
     lags = np.lib.stride_tricks.sliding_window_view(wave, 6)

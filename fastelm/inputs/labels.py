@@ -8,7 +8,7 @@ import numpy as np
 from . import checks
 from .arrays import as_array, as_float64, is_missing, place, require_finite
 from .checks import Array
-from .table import Table, is_sparse
+from .table import Table, is_sparse, is_stored
 
 
 class OneHot:
@@ -44,6 +44,16 @@ def label_array(labels: Any) -> Array:
     elif array.dtype.kind in "mM" and np.isnat(array).any():
         raise ValueError(f"labels has a missing value at row {np.isnat(array).argmax()}")
     return array
+
+
+def looks_like_labels(y: Any) -> bool:
+    """Text and booleans do. Numbers could be either, and count as numbers."""
+    if is_sparse(y) or is_stored(y):
+        return y.dtype.kind in "bUSO"
+    array = as_array(y, "y")
+    if array.dtype.kind == "O":
+        return any(isinstance(value, str | bytes | bool | np.bool_) for value in array.flat)
+    return array.dtype.kind in "bUST"
 
 
 def encode(labels: Array, name: str = "labels") -> tuple[Array, Array]:

@@ -98,6 +98,9 @@ class Rows:
             n_rows, weight = n_rows + int(np.count_nonzero(weights)), weight + weights.sum()
         return n_rows, weight
 
+    def all_weights(self) -> Array:
+        return self._read_weights(0, self.X.n_rows)
+
     def require_weight(self) -> None:
         if self.totals[0] == 0:
             raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
@@ -198,7 +201,17 @@ class Rows:
         return replace(self, y=None)
 
 
-def progress_bar(total: int, task: str, unit: str, show: bool = True) -> Any:
+def progress_bar(total: int, task: str, unit: str) -> Any:
     from tqdm.auto import tqdm
 
-    return tqdm(total=total, desc=task, unit=unit, unit_scale=total > 999, disable=not show)
+    return tqdm(total=total, desc=task, unit=unit, unit_scale=total > 999)
+
+
+def with_progress(items: list[Result], task: str, unit: str, show: bool) -> Iterator[Result]:
+    if not show:
+        yield from items
+        return
+    with progress_bar(len(items), task, unit) as bar:
+        for item in items:
+            yield item
+            bar.update()

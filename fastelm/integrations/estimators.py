@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..bagging import fit_ensemble
 from ..classifier import Classifier
 from ..fitting import fit, fit_classifier
 from ..inputs.arrays import as_array
@@ -13,6 +14,7 @@ from ..inputs.checks import Array, Seed
 from ..inputs.table import is_sparse, is_stored
 from ..layers.layer import HiddenLayer
 from ..model import Model
+from ..pruning import prune
 from ..streams.learner import ClassLearner, Learner
 from ..training import Options
 from . import needs_extra
@@ -31,11 +33,14 @@ with needs_extra("sklearn"):
 
 _DRAWING = {
     "activation": "sigmoid",
+    "direct_link": False,
     "init": "auto",
     "weight_scale": "auto",
     "scaling": "auto",
     "random_state": None,
 }
+_AFTER_FIT = {"n_members": 1, "bootstrap": False, "prune": None}
+_PRUNING = ("alpha", "cv", "class_weight", "sample_weight", "keep_sums", "n_threads")
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -95,6 +100,7 @@ class _Predictor(_Estimator):
         *,
         alpha: Any = "auto",
         activation: Any = "sigmoid",
+        direct_link: bool = False,
         init: str = "auto",
         weight_scale: float | str = "auto",
         scaling: str | None = "auto",
@@ -104,6 +110,9 @@ class _Predictor(_Estimator):
         cv: Any = "auto",
         adapt: int | str = "auto",
         keep_sums: bool | str = "auto",
+        n_members: int = 1,
+        bootstrap: bool = False,
+        prune: int | str | None = None,
         alpha_per_target: bool = False,
         n_threads: int | None = None,
         random_state: Seed = None,
@@ -129,7 +138,15 @@ class _Predictor(_Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = self._shaped(X)
-        fitted = self._train(X, self._targets(y), sample_weight=sample_weight, **self._options())
+        y, options = self._targets(y), self._options() | {"sample_weight": sample_weight}
+        n_members, bootstrap, width = (options.pop(name) for name in _AFTER_FIT)
+        if n_members == 1 and not bootstrap:
+            fitted = self._train(X, y, **options)
+        else:
+            classify = isinstance(self, ClassifierMixin)
+            fitted = fit_ensemble(X, y, n_members, bootstrap, classify=classify, **options)
+        if width is not None:
+            fitted = prune(fitted, X, y, width, **{k: options[k] for k in _PRUNING if k in options})
         self._learn_columns(X)
         self._fitted = fitted
         return self
@@ -146,7 +163,10 @@ class _Predictor(_Estimator):
         first = stream is None
         X = self._shaped(X) if first else self._known(X)
         if first or isinstance(stream, Model | Classifier):
-            stream = self._new_stream(self._options(), stream)
+            options = self._options()
+            if {name: options.pop(name) for name in _AFTER_FIT} != _AFTER_FIT and first:
+                raise ValueError("partial_fit cannot start with n_members, bootstrap or prune")
+            stream = self._new_stream(options, stream)
         stream.add(X, self._targets(y), *more)
         if first:
             self._learn_columns(X)
@@ -192,6 +212,7 @@ class ELMClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         alpha: Any = "auto",
         class_weight: Any = None,
         activation: Any = "sigmoid",
+        direct_link: bool = False,
         init: str = "auto",
         weight_scale: float | str = "auto",
         scaling: str | None = "auto",
@@ -201,6 +222,9 @@ class ELMClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         cv: Any = "auto",
         adapt: int | str = "auto",
         keep_sums: bool | str = "auto",
+        n_members: int = 1,
+        bootstrap: bool = False,
+        prune: int | str | None = None,
         n_threads: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -259,6 +283,7 @@ class ELMFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         n_hidden: int = 256,
         *,
         activation: Any = "sigmoid",
+        direct_link: bool = False,
         init: str = "auto",
         weight_scale: float | str = "auto",
         scaling: str | None = "auto",

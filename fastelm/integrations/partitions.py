@@ -104,12 +104,17 @@ def aligned(X: Any, **others: Any) -> list[Partition]:
 
 
 def _run(
-    job: Callable[[Rows, int], Any], open_rows: Callable[..., Rows], start: int, *data: Any
+    job: Callable[[Rows, int], Any],
+    open_rows: Callable[..., Rows],
+    with_y: bool,
+    start: int,
+    *data: Any,
 ) -> Any:
     """One thread a task: Dask decides how many run at once."""
     try:
         with blas_threads(1):
-            return job(open_rows(*data), start)
+            rows = open_rows(*data)
+            return job(rows if with_y else rows.without_targets(), start)
     except ValueError as error:
         raise ValueError(
             f"{error} (counting from row {start}, where its partition begins)"
@@ -146,11 +151,8 @@ class PartitionedRows(Rows):
     is_ordered: ClassVar[bool] = False
 
     def _tasks(self, job: Callable[[Rows, int], Any], partitions: list[Partition]) -> list[Any]:
-        shared, run = (once(job), once(self.open_rows)), dask.delayed(_run)
-        return [
-            run(*shared, start, X, None if self.y is None else y, weights)
-            for start, _, (X, y, weights) in partitions
-        ]
+        shared, run = (once(job), once(self.open_rows), self.y is not None), dask.delayed(_run)
+        return [run(*shared, part.start, *part.data) for part in partitions]
 
     def _tree(self, job: Callable[[Rows, int], Any], merge: Callable[[Any, Any], Any]) -> Any:
         level, shared = self._tasks(job, self.partitions), once(merge)

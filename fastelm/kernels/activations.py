@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
+from .compiling import Kernel, c_loop
 from .vector import Builder, Pointer, Vector, emitted, loop
 
 ACTIVATIONS: dict[str, Callable[[Vector], Vector]] = {}
@@ -97,9 +98,7 @@ def tribas(z: Vector) -> Vector:
 
 @activation
 def radbas(z: Vector) -> Vector:
-    exponent = 0 - z * z
-    above, below = _exp_fraction(exponent.at_least(-80))
-    return z.where(exponent.compare(">", -80), above / below, 0)
+    return rbf(0 - z * z)
 
 
 @activation
@@ -112,17 +111,26 @@ def sin(z: Vector) -> Vector:
     return near.patched(abs(z).compare(">", _SIN_VECTOR_LIMIT), lambda: z.call("sin"))
 
 
-CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
+@activation
+def rbf(z: Vector) -> Vector:
+    """Of minus a squared distance, which rounding can leave just above 0."""
+    above, below = _exp_fraction(z.at_least(-80).at_most(0))
+    return z.where(z.compare(">", -80), above / below, 0)
+
+
 OVERREAD = 16 * _INTERLEAVE
 
 
-@emitted
-def activate(builder: Builder, z: Pointer, out: Pointer, count: Any, code: Any) -> None:
+def _loop(function: Callable[[Vector], Vector]) -> Kernel:
     """`out[:count] = g(z[:count])`. It may read, but ignores, `OVERREAD` more elements of z."""
-    lanes = z.lanes * _INTERLEAVE
-    for name, function in ACTIVATIONS.items():
-        with (
-            builder.if_then(builder.icmp_signed("==", code, code.type(CODES[name]))),
-            loop(builder, count, lanes) as i,
-        ):
+
+    def emit(builder: Builder, z: Pointer, out: Pointer, count: Any) -> None:
+        lanes = z.lanes * _INTERLEAVE
+        with loop(builder, count, lanes) as i:
             (out + i).store_first(function((z + i).load(lanes)), builder.sub(count, i))
+
+    return c_loop(function.__name__, emitted(emit))
+
+
+# Kernels call these by address, once for a row of a strip, so only those in use get compiled.
+LOOPS = {name: _loop(function) for name, function in ACTIVATIONS.items()}

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import pickle
 import threading
 import types
 from collections.abc import Callable
@@ -24,12 +25,12 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # A child forked in mid-compile would inherit Numba's lock, held by a thread that it lacks.
-_compiling = threading.RLock()
+compile_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
+        before=compile_lock.acquire,
+        after_in_parent=compile_lock.release,
+        after_in_child=compile_lock.release,
     )
 
 
@@ -56,14 +57,14 @@ def _fingerprint() -> str:
     return digest.hexdigest()[:16]
 
 
-class Kernel(dict[np.dtype[Any], Callable[..., Any]]):
+class Kernel(dict[np.dtype[Any], Any]):
     """`kernel[dtype]` is the function compiled for that float type."""
 
-    def __init__(self, function: Any, signature: Callable[[Any], tuple[Any, ...]]) -> None:
-        self.function, self.signature = function, signature
+    def __init__(self, function: Any, name: str, build: Callable[[Any, Any, bool], Any]) -> None:
+        self.function, self.name, self.build = function, name, build
 
-    def __missing__(self, dtype: np.dtype[Any]) -> Callable[..., Any]:
-        with _compiling:
+    def __missing__(self, dtype: np.dtype[Any]) -> Any:
+        with compile_lock:
             if dtype not in self:
                 self[dtype] = self._compile(dtype)
         return self[dtype]
@@ -72,18 +73,37 @@ class Kernel(dict[np.dtype[Any], Callable[..., Any]]):
         # Numba names cache files after the function. With a name for each variant, every file
         # has one possible content, so processes that race to write it cannot mix entries up.
         variant = types.FunctionType(self.function.__code__, self.function.__globals__)
-        variant.__qualname__ = f"{self.function.__name__}_{dtype}_{_fingerprint()}"
-        compiled = numba.njit(**_OPTIONS)(variant)
-        with contextlib.suppress(RuntimeError):  # nowhere is writable
-            compiled.enable_caching()
-        try:
-            compiled.compile(self.signature(dtype))
-        except OSError:  # the cache is full or belongs to another user
-            compiled = numba.njit(self.signature(dtype), **_OPTIONS)(variant)
-        compiled.disable_compile()
-        return compiled
+        variant.__qualname__ = f"{self.name}_{dtype}_{_fingerprint()}"
+        # The cache may have no writable place, be full, belong to another user or be damaged.
+        with contextlib.suppress(RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            return self.build(variant, dtype, True)
+        return self.build(variant, dtype, False)
 
 
 def kernel(signature: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], Kernel]:
     """Declare an entry point. `signature` maps a float dtype to the argument types."""
-    return lambda function: Kernel(function, signature)
+
+    def build(function: Any, dtype: np.dtype[Any], cache: bool) -> Any:
+        return numba.njit(signature(dtype), cache=cache, no_cfunc_wrapper=True, **_OPTIONS)(
+            function
+        )
+
+    return lambda function: Kernel(function, function.__name__, build)
+
+
+def loop_signature(dtype: np.dtype[Any]) -> Any:
+    pointer = numba.types.CPointer(numba.from_dtype(dtype))
+    return numba.types.void(pointer, pointer, INDEX)
+
+
+def _call_body(z: Any, out: Any, count: int) -> None:
+    body((z, 0), (out, 0), count)  # type: ignore[name-defined]  # noqa: F821
+
+
+def c_loop(name: str, body: Any) -> Kernel:
+    """A C function `(z, out, count)`. `body` is bound as a global: closures cannot be cached."""
+
+    def build(function: Any, dtype: np.dtype[Any], cache: bool) -> Any:
+        return numba.cfunc(loop_signature(dtype), cache=cache)(function)
+
+    return Kernel(types.FunctionType(_call_body.__code__, globals() | {"body": body}), name, build)

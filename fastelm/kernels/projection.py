@@ -2,9 +2,9 @@
 
 A layer arrives as three arrays:
 
-    scaling   4 x d float64: shift, scale, and the lowest and highest scaled value
-    panels    `to_panels` of W, with b as row d and, for distance neurons, a row for |x|²
-    segments  G x 2 int64: where each run of neurons ends, and its activation's code
+    scaling   5 x d float64: shift, scale, the lowest and highest scaled value, and an origin
+    panels    `to_panels` of W, with b as row d and, for distance neurons, one for |x - origin|²
+    segments  G x 2 int64: where each run of neurons ends, and the address of its activation's loop
 """
 
 from typing import Any
@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .activations import CODES, OVERREAD, activate
+from .activations import LOOPS, OVERREAD
 from .compiling import F64, jitable, kernel, reads, writes
 from .host import CACHE_BYTES
 from .tile import PANEL_BYTES, ROWS, dot, multiply_tile, to_panels
-from .vector import itemsize
+from .vector import call_address, itemsize
 
 Array = NDArray[Any]
 
@@ -27,7 +27,7 @@ MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot pro
 
 @jitable
 def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> bool:
-    """Fill `scaled` with rows [x, 1, |x|²]. False if a value is not finite in its type."""
+    """Fill `scaled` with rows [x, 1, |x - origin|²]. False if a value is not finite in its type."""
     d, depth = X.shape[1], scaled.shape[1]
     largest = np.finfo(scaled.dtype).max
     finite = True
@@ -42,7 +42,7 @@ def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> b
         if depth > d + 1:
             square = 0.0
             for j in range(d):
-                square += scaled[i, j] * scaled[i, j]
+                square += (scaled[i, j] - scaling[4, j]) * (scaled[i, j] - scaling[4, j])
             scaled[i, d + 1] = min(square, largest)
     return finite
 
@@ -55,7 +55,7 @@ def _project(
     n_panels, depth = panels.shape[0], panels.shape[1]
     width = PANEL_BYTES // itemsize(panels)
     fitting = min(CACHE_BYTES // (depth * PANEL_BYTES), _STRIP_BYTES // (ROWS * PANEL_BYTES))
-    group = max(1, fitting // 4 * 4 if fitting > 4 else fitting)  # fours fill `activate`'s vectors
+    group = max(1, fitting // 4 * 4 if fitting > 4 else fitting)  # fours fill whole vectors
     stride = group * width
     scaled = np.zeros((min(_BATCH, -(-count // ROWS) * ROWS), depth), panels.dtype)
     strip = np.empty((ROWS, stride + OVERREAD), panels.dtype)
@@ -76,7 +76,7 @@ def _project(
                         for row in range(min(ROWS, height - i)):
                             z = (strip, row * stride + start - left * width)
                             out = (H, (top + i + row) * H.shape[1] + start)
-                            activate(z, out, stop - start, segments[segment, 1])
+                            call_address(z, out, stop - start, segments[segment, 1])
                         start = stop
     return finite
 
@@ -89,10 +89,12 @@ def project(X: Array, scaling: Array, panels: Array, segments: Array, H: Array) 
 
 def plain_product(A: Array, B: Array) -> Array:
     """`A @ B` in float64. Unlike BLAS's, each entry's bits depend only on its row and column."""
-    scaling = np.repeat([[0.0], [1.0], [-np.inf], [np.inf]], A.shape[1], axis=1)
+    scaling = np.repeat([[0.0], [1.0], [-np.inf], [np.inf], [0.0]], A.shape[1], axis=1)
     panels = to_panels(np.vstack([B, np.zeros(B.shape[1])]), F64)
     product = np.empty((len(A), B.shape[1]))
-    project[F64](A, scaling, panels, np.array([[B.shape[1], CODES["linear"]]]), product)
+    project[F64](
+        A, scaling, panels, np.array([[B.shape[1], LOOPS["linear"][F64].address]]), product
+    )
     return product
 
 
@@ -139,18 +141,3 @@ predict = kernel(
         *(reads(f, 3), reads(F64, 1), writes(F64, 2)),
     )
 )(predict_into)
-
-
-@kernel(lambda f: (reads(f, 2), reads("i8", 2), writes(f, 2)))
-def activate_rows(Z: Array, segments: Array, H: Array) -> None:
-    """`H = g(Z)`, for sparse rows, whose projection is SciPy's."""
-    L = Z.shape[1]
-    row = np.zeros(L + OVERREAD, Z.dtype)
-    for i in range(len(Z)):
-        for j in range(L):
-            row[j] = Z[i, j]
-        start = 0
-        for segment in range(len(segments)):
-            stop = segments[segment, 0]
-            activate((row, start), (H, i * L + start), stop - start, segments[segment, 1])
-            start = stop

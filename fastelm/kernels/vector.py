@@ -208,7 +208,8 @@ def emitted(emit: Callable[..., Any]) -> Any:
                 if not isinstance(kind, types.BaseTuple):
                     return value
                 array, offset = cgutils.unpack_tuple(builder, value)
-                data = context.make_array(kind[0])(context, builder, array).data
+                bare = isinstance(kind[0], types.CPointer)
+                data = array if bare else context.make_array(kind[0])(context, builder, array).data
                 return Pointer(builder, data, context.get_data_type(kind[0].dtype)) + offset
 
             result = emit(builder, *map(unwrap, kinds, cgutils.unpack_tuple(builder, values[0])))
@@ -219,6 +220,13 @@ def emitted(emit: Callable[..., Any]) -> Any:
 
     typer.__name__ = emit.__name__
     return intrinsic(typer)
+
+
+@emitted
+def call_address(builder: Builder, z: Pointer, out: Pointer, count: Any, address: Any) -> None:
+    """Call the C function `(z, out, count)` that is at `address`."""
+    kind = ir.FunctionType(ir.VoidType(), [z.value.type, out.value.type, _INT64])
+    builder.call(builder.inttoptr(address, kind.as_pointer()), [z.value, out.value, count])
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -19,6 +19,7 @@ _PAIR_SHARE, _AXIS_SHARE, _GRADIENT_SHARE = 0.45, 0.08, 0.22
 _STEEPNESS_RANGE = 2.0  # neurons are up to this many times steeper or gentler than the typical one
 _BLENDED = 3  # gradients in each noise direction, so that it follows their covariance
 _SPREAD_ROWS = 192
+_CENTRE_DRIFT, _REACHED = 0.5, 0.1
 _WILD = 6.0  # deviations beyond which a value is an outlier, and must not set a neuron's size
 
 
@@ -78,6 +79,25 @@ class Guide(NamedTuple):
         spread = np.maximum(spread, np.where(least > 0, least, 1))
         directions *= (steepness * _STEEPNESS_RANGE ** (2 * draws[:, 1] - 1) / spread)[:, None]
         return np.ascontiguousarray(directions.T), -(directions * through).sum(axis=1)
+
+    def draw_centres(
+        self, L: int, points: Array, steepness: float, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Centres near anchors, and 1 / width². A width reaches a set share of the points.
+
+        That suits any dimension: it is local in two, and spans the data in hundreds, where all
+        distances are alike.
+        """
+        draws, points = rng.random((L, 4)), points[:_SPREAD_ROWS]
+        own, other = (draws[:, :2] * len(self.anchors)).astype(np.intp).T
+        towards = draws[:, 2:3] * _CENTRE_DRIFT * (self.anchors[other] - self.anchors[own])
+        centres = self.anchors[own] + towards
+        offsets, points = centres - points[0], points - points[0]
+        squares = np.square(offsets).sum(axis=1) + np.square(points).sum(axis=1)[:, None]
+        squares = np.sort(squares - 2 * plain_product(points, offsets.T), axis=0)
+        reach = squares[min(len(points) - 1, max(2, int(_REACHED * len(points))))]
+        sharpness = steepness**2 * _STEEPNESS_RANGE ** (2 * draws[:, 3] - 1)
+        return np.ascontiguousarray(centres.T), sharpness / np.where(reach > 0, reach, 1)
 
 
 def typical_rows(points: Array) -> Array:

@@ -14,22 +14,16 @@ from ..inputs.checks import Array
 from ..inputs.outputs import checked_out, fill_rows
 from ..inputs.rows import Block, Rows, weight_table
 from ..inputs.table import Matrix, dense, features
-from ..kernels import projection
-from ..kernels.activations import CODES
 from ..kernels.compiling import F64
 from ..kernels.threads import run_all, thread_count
-from ..kernels.tile import to_panels
 from ..values import Value
 from .drawing import Drawing, DrawingOptions, Survey
 from .guide import Guide
-from .neurons import BOUNDED, Activation, Group, Link, Projection, check_activation
+from .neurons import BOUNDED, Activation, Group, Link, check_activation, describe, link, neurons
+from .packed import Packed
 
 _ACTIVATION_FLOPS = 30  # an activation takes about as long as this many operations of a product
-_TASK_ROWS = 192
-
-
-class Overflow(ValueError):
-    """A scaled input does not fit the type that H is computed in."""
+_TASK_ROWS, _THREADED_FLOPS = 192, 3e7
 
 
 def _checked_scaling(shift: Any, scale: Any, d: int) -> dict[str, Array]:
@@ -46,7 +40,8 @@ class HiddenLayer(Value):
     Args:
         weights: W, d x L.
         bias: b, L values.
-        activation: sigmoid, tanh, relu, sin, radbas, tribas, hardlim or linear.
+        activation: sigmoid, tanh, relu, sin, radbas, tribas, hardlim or linear; a function
+            of one array or number; or rbf, with the centres as `weights` and 1 / width² as `bias`.
         shift, scale: d values each, or one for all. The layer sees `(X - shift) / scale`.
     """
 
@@ -70,7 +65,7 @@ class HiddenLayer(Value):
             raise ValueError(f"weights must be d x L and not empty; its shape is {weights.shape}")
         d, L = weights.shape
         bias = finite_vector(bias, "bias", L, "column of weights, which is d x L")
-        groups = (Projection.of(weights, bias, check_activation(activation)),)
+        groups = (neurons(weights, bias, check_activation(activation)),)
         scaling = _checked_scaling(shift, scale, d)
         self.__setstate__({"groups": groups, "limits": None, "columns": None} | scaling)
 
@@ -79,9 +74,7 @@ class HiddenLayer(Value):
         """The layer whose output is its (scaled) input, for features of your own."""
         d = checks.count(d, "d")
         scaling = _checked_scaling(shift, scale, d)
-        return cls._from_fields(
-            groups=(Link.of(np.arange(d)),), limits=None, columns=None, **scaling
-        )
+        return cls._from_fields(groups=(link(np.arange(d)),), limits=None, columns=None, **scaling)
 
     @classmethod
     def random(
@@ -109,24 +102,36 @@ class HiddenLayer(Value):
     def n_hidden(self) -> int:
         return sum(group.size for group in self.groups)
 
-    @cached_property
-    def _matrix(self) -> Array:
-        parts = [np.vstack(group.as_projection(self.n_inputs)) for group in self.groups]
-        matrix = parts[0] if len(parts) == 1 else np.hstack(parts)
-        matrix.flags.writeable = False
-        return matrix
+    def _joined(self, part: int) -> Array:
+        arrays = [group.parameters(self.n_inputs)[part] for group in self.groups]
+        joined = arrays[0] if len(arrays) == 1 else np.hstack(arrays)
+        joined.flags.writeable = False
+        return joined
 
     @property
     def weights(self) -> Array:
-        return self._matrix[: self.n_inputs]
+        return self._joined(0)
 
     @property
     def bias(self) -> Array:
-        return np.asarray(self._matrix[self.n_inputs])
+        return self._joined(1)
 
     @property
-    def activation(self) -> Activation:
-        return self.groups[0].activation
+    def activation(self) -> Activation | tuple[Activation, ...]:
+        """The one activation, or the several that are mixed. `groups` says which is where."""
+        distinct = tuple(dict.fromkeys(group.activation for group in self.groups))
+        return distinct[0] if len(distinct) == 1 else distinct
+
+    def take(self, chosen: Any) -> HiddenLayer:
+        """The layer of only these neurons, in this order."""
+        starts = np.cumsum([0] + [group.size for group in self.groups])
+        chosen = np.arange(self.n_hidden)[chosen]
+        if chosen.ndim != 1 or not chosen.size:
+            raise ValueError("take needs a list of at least one neuron's number")
+        owners = np.searchsorted(starts, chosen, side="right") - 1
+        runs = np.split(np.arange(len(chosen)), np.flatnonzero(np.diff(owners)) + 1)
+        groups = (self.groups[owners[r[0]]].take(chosen[r] - starts[owners[r]]) for r in runs)
+        return self._replace(groups=tuple(groups))
 
     @cached_property
     def is_identity(self) -> bool:
@@ -140,12 +145,13 @@ class HiddenLayer(Value):
     @cached_property
     def is_compiled(self) -> bool:
         """Whether the projection kernel alone computes H."""
-        return not self.is_identity
+        return not (self.is_identity or self.packed(F64).uncompiled)
 
     @cached_property
     def is_bounded(self) -> bool:
         """Whether H stays moderate for any input."""
-        return self.limits is not None or all(group.activation in BOUNDED for group in self.groups)
+        clipped = self.limits is not None and bool(np.isfinite(self.limits).all())
+        return clipped or all(group.activation in BOUNDED for group in self.groups)
 
     @cached_property
     def _is_unscaled(self) -> bool:
@@ -157,7 +163,7 @@ class HiddenLayer(Value):
         return self.n_hidden * (_ACTIVATION_FLOPS + (0 if self.is_identity else 2 * self.n_inputs))
 
     def __repr__(self) -> str:
-        return f"<HiddenLayer: {self.n_inputs} inputs, {self.n_hidden} {self.activation} neurons>"
+        return f"<HiddenLayer: {self.n_inputs} inputs, {self.n_hidden} {describe(self.activation)} neurons>"
 
     def transform(
         self, X: Any, out: Any = None, n_threads: int | None = None, *, progress: bool = False
@@ -180,26 +186,23 @@ class HiddenLayer(Value):
     # The rest serves the other floors, on rows that have passed the door.
 
     @cached_property
-    def _packed(self) -> dict[np.dtype[Any], tuple[Array, Array, Array]]:
+    def _packed(self) -> dict[np.dtype[Any], Packed]:
         return {}
 
-    def kernel_arguments(self, dtype: np.dtype[Any]) -> tuple[Array, Array, Array]:
-        """The scaling, panels and segments that `kernels.projection` describes."""
+    def packed(self, dtype: np.dtype[Any]) -> Packed:
         if dtype not in self._packed:
-            scaling = np.empty((4, self.n_inputs))
-            scaling[0], scaling[1] = self.shift, self.scale
-            scaling[2:] = ((-np.inf,), (np.inf,)) if self.limits is None else self.limits
-            segments = np.array([(group.size, CODES[group.activation]) for group in self.groups])
-            segments[:, 0] = segments[:, 0].cumsum()
-            self._packed[dtype] = scaling, to_panels(self._matrix, dtype), segments
+            # If threads race here they must agree on one: it keeps compiled code alive.
+            self._packed.setdefault(
+                dtype, Packed(self.groups, self.shift, self.scale, self.limits, dtype)
+            )
         return self._packed[dtype]
 
-    def scaled(self, X: Array, inputs: Any = slice(None)) -> Array:
-        """What the neurons see of X, whose last axis holds the chosen `inputs`."""
+    def scaled(self, X: Array) -> Array:
+        """What the neurons see of X."""
         if self._is_unscaled:
             return X
-        values: Array = (X - self.shift[inputs]) / self.scale[inputs]
-        return values if self.limits is None else values.clip(*self.limits[:, inputs])
+        values = (X - self.shift) / self.scale
+        return values if self.limits is None else values.clip(*self.limits)
 
     def hidden(
         self, X: Matrix, dtype: np.dtype[Any] = F64, out: Array | None = None, n_threads: int = 1
@@ -208,39 +211,14 @@ class HiddenLayer(Value):
         if self.is_identity:
             return self.scaled(dense(X)).astype(dtype, copy=False)
         H = np.empty((X.shape[0], self.n_hidden), dtype) if out is None else out
-        if n_threads > 1:
+        packed = self.packed(dtype)
+        fill = packed.fill if isinstance(X, np.ndarray) else packed.fill_sparse
+        if n_threads > 1 and len(H) * self.row_flops > _THREADED_FLOPS:
             spans = [slice(i, i + _TASK_ROWS) for i in range(0, len(H), _TASK_ROWS)]
-            run_all(lambda span: self.hidden(X[span], dtype, H[span]), spans, n_threads)
-        elif not isinstance(X, np.ndarray):
-            Z = self._project_sparse(X).astype(dtype, copy=False)
-            projection.activate_rows[dtype](Z, self.kernel_arguments(dtype)[2], H)
-        elif not projection.project[dtype](X, *self.kernel_arguments(dtype), H):
-            raise Overflow(f"X has a value so large that, scaled, it overflows {dtype}")
+            run_all(lambda span: fill(X[span], H[span]), spans, n_threads)
+        elif len(H):
+            fill(X, H)
         return H
-
-    @cached_property
-    def _at_zero(self) -> tuple[Array, Array]:
-        """The scaled inputs and the pre-activations of a row of zeros."""
-        inputs = self.scaled(np.zeros(self.n_inputs))
-        return inputs, np.einsum("d,dl", inputs, self.weights) + self.bias
-
-    def _project_sparse(self, X: Matrix) -> Array:
-        """Only stored values move a row away from the row of zeros, so only they cost anything."""
-        (inputs, outputs), change = self._at_zero, X.copy()
-        change.data = self.scaled(X.data, X.indices) - inputs[X.indices]
-        return np.asarray(change @ self.weights + outputs)
-
-    def gradients(self, X: Array, coef: Array) -> Array:
-        """For each row, the gradient of `H @ coef[row]` with respect to the scaled inputs.
-
-        A wide central difference gives every activation a slope, even a step.
-        """
-        scaling, panels, segments = self.kernel_arguments(F64)
-        moved, sides = panels.copy(), np.empty((2, len(X), self.n_hidden))
-        for side, step in zip(sides, (0.25, -0.25), strict=True):
-            moved[:, self.n_inputs] = panels[:, self.n_inputs] + step
-            projection.project[F64](X, scaling, moved, segments, side)
-        return 2 * (sides[0] - sides[1]) * coef @ self.weights.T
 
     def blocks(
         self, chunk: Block, size: int, dtype: np.dtype[Any] = F64, n_threads: int = 1

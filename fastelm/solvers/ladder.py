@@ -7,7 +7,7 @@ import numpy as np
 
 from ..inputs.checks import Array, require_memory
 from ..kernels.compiling import F32
-from ..layers.layer import Overflow
+from ..layers.packed import Overflow
 from .cholesky import Indefinite
 from .dual import solve_dual
 from .gathering import gather

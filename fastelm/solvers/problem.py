@@ -9,7 +9,8 @@ import numpy as np
 from ..inputs.checks import Array
 from ..inputs.rows import Block, Rows
 from ..kernels.compiling import F32, F64
-from ..layers.layer import HiddenLayer, Overflow
+from ..layers.layer import HiddenLayer
+from ..layers.packed import Overflow
 
 # RMS distance from the exact predictions, over the targets' deviation, by the input's type.
 PROMISE = {F64: 1e-6, F32: 1e-3}

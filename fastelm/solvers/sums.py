@@ -68,6 +68,11 @@ class Sums:
         }
         return replace(self, hy=np.pad(self.hy, ((0, 0), more)), **vectors)
 
+    def take(self, neurons: Array) -> Sums:
+        """The sums of these neurons only. They must be in rising order."""
+        vectors = {name: getattr(self, name)[neurons] for name in ("mean_h", "hy", "magnitude_h")}
+        return replace(self, hh=self.hh[np.ix_(neurons, neurons)], **vectors)
+
     def system(self, fit_intercept: bool) -> Sums:
         return self if fit_intercept else self.about_zero()
 

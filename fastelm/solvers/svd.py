@@ -63,7 +63,7 @@ def _reduce(problem: Problem) -> tuple[Array, Array, Array, Array, Array]:
 
 def decompose(A: Array, n_threads: int) -> tuple[Array, Array, Array]:
     if not np.isfinite(A).all():
-        raise ValueError("H overflows float64: scale X down")
+        raise ValueError("H is not finite: scale X down, or check your own activation")
     with blas_threads(n_threads if min(A.shape) > 512 else 1):
         try:
             U, sigma, Vt = scipy.linalg.svd(A, full_matrices=False, check_finite=False)

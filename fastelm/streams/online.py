@@ -88,7 +88,7 @@ class OnlineELM:
         if type(X) is np.ndarray and X.dtype == F64 and layer.is_compiled:
             row, H = np.array(X, ndmin=2, order="C"), np.empty((1, layer.n_hidden))
             if row.shape == (1, layer.n_inputs) and projection.project[F64](
-                row, *layer.kernel_arguments(F64), H
+                row, *layer.packed(F64).arguments, H
             ):
                 return H
         return None

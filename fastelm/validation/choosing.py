@@ -15,7 +15,8 @@ from ..inputs.checks import Array
 from ..inputs.rows import Block
 from ..kernels.compiling import F32, F64
 from ..kernels.threads import run_all
-from ..layers.layer import HiddenLayer, Overflow
+from ..layers.layer import HiddenLayer
+from ..layers.packed import Overflow
 from ..model import Model
 from ..solvers.gathering import gather
 from ..solvers.ladder import require_room
@@ -151,10 +152,7 @@ class Chooser:
             held_out = self._predict_folds(problem, passes, sample, curve, alpha)
         else:
             spectrum, alphas = Spectrum(problem, total), self.candidates(unit)
-            exact = method == "loo"
-            errors = (
-                spectrum.leave_one_out(problem, alphas) if exact else spectrum.generalised(alphas)
-            )
+            errors = spectrum.errors(problem, alphas, str(method))
             curve.errors = dict(zip(alphas, errors, strict=True))
             alpha = self.choose(curve, unit, all_at_once=True)
             distinct, which = np.unique(np.broadcast_to(alpha, m), return_inverse=True)

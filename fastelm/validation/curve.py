@@ -12,7 +12,7 @@ import numpy as np
 from ..inputs import checks
 from ..inputs.checks import Array, is_auto
 from ..kernels.threads import run_all
-from ..layers.layer import Overflow
+from ..layers.packed import Overflow
 from ..solvers.cholesky import Cholesky, Indefinite
 from ..solvers.gathering import SHARED_WIDTH
 from ..solvers.precision import LEAST_NARROW_ALPHA
@@ -54,7 +54,7 @@ def steady_factor(system: Sums, alpha: float, n_threads: int = 1) -> Cholesky:
             )
         except Indefinite:
             continue
-    raise Overflow("the sums overflow: scale X and y down")
+    raise Overflow("the sums are not finite: scale X down, or check your own activation")
 
 
 class Curve:

@@ -22,6 +22,9 @@ class Spectrum:
         self.values = np.maximum(values, len(values) * EPS * values[-1] + 1e-300)
         self.targets = self.vectors.T @ self.system.hy
 
+    def errors(self, problem: Problem, alphas: list[float], method: str) -> Array:
+        return self.leave_one_out(problem, alphas) if method == "loo" else self.generalised(alphas)
+
     def generalised(self, alphas: list[float]) -> Array:
         """Mean squared errors, alphas x m, with each row's leverage replaced by the mean one."""
         shifts, system = np.array(alphas)[:, None], self.system

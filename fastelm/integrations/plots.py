@@ -1,0 +1,54 @@
+"""The picture of a search."""
+
+from typing import Any
+
+import numpy as np
+
+from . import needs_extra
+
+with needs_extra("plot"):
+    import matplotlib.pyplot as plt
+
+_COLUMNS = 3
+
+
+def plot_scores(table: dict[str, list[Any]], scoring: str, lower_is_better: bool) -> Any:
+    names = "activation", "weight_scale", "n_hidden", "alpha", "score", "error"
+    rows = [
+        row[:-1] for row in zip(*(table[name] for name in names), strict=True) if row[-1] is None
+    ]
+    panels, widths = list(dict.fromkeys(row[:2] for row in rows)), sorted({row[2] for row in rows})
+    shape = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
+    size = 1.5 + 4 * shape[1], 0.4 + 3.3 * shape[0]
+    figure, grid = plt.subplots(
+        *shape, figsize=size, sharey=True, squeeze=False, layout="constrained"
+    )
+    colours = plt.get_cmap("viridis")(np.linspace(0.9, 0, len(widths)))
+    best = (min if lower_is_better else max)(rows, key=lambda row: row[4])
+    alphas = {row[3] for row in rows}
+    for axes, panel in zip(grid.flat, panels, strict=False):
+        for width, colour in zip(widths, colours, strict=True):
+            points = np.array(sorted(row[3:] for row in rows if row[:3] == (*panel, width)))
+            axes.plot(*points.T, "o-", color=colour, markersize=3, label=str(width))
+        if panel == best[:2]:
+            axes.plot(*best[3:], "*", color="crimson", markersize=13)
+        if 0 in alphas:
+            axes.set_xscale("symlog", linthresh=min(alphas - {0}, default=1))
+        else:
+            axes.set_xscale("log")
+        axes.set_title(f"{panel[0]}, weight_scale {panel[1]}", parse_math=False)
+        axes.set_xlabel("alpha")
+        axes.grid(alpha=0.3)
+    for axes in grid.flat[len(panels) :]:
+        axes.remove()
+    # A few hopeless candidates must not flatten the differences among the good ones.
+    scores = np.array([row[4] for row in rows])
+    reach = 4 * np.median(np.abs(scores - best[4]))
+    if 0 < reach < np.ptp(scores):
+        edges = best[4] + np.array([-0.05, 1]) * (reach if lower_is_better else -reach)
+        grid[0, 0].set_ylim(min(edges), max(edges))
+    figure.supylabel(f"held-out {scoring.replace('_', ' ')}", fontsize="medium")
+    figure.legend(
+        *grid[0, 0].get_legend_handles_labels(), title="neurons", loc="outside right upper"
+    )
+    return figure
