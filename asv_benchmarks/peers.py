@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from sklearn.base import BaseEstimator, RegressorMixin
 
+import fastelm
 from fastelm import reference
 
 Array = np.ndarray
@@ -103,6 +105,16 @@ def tuned_torch_predictor(W: Array, b: Array, coef: Array) -> Predictor:
     return predict
 
 
+def onnxruntime_predictor(model: fastelm.Model, dtype: str) -> Predictor:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(fastelm.to_onnx(model, dtype).SerializeToString())
+    size = 2 * _block_rows(len(model.coef), False)
+    return lambda X: np.concatenate(
+        [session.run(None, {"X": X[i : i + size]})[0] for i in range(0, len(X), size)]
+    )
+
+
 def hpelm_model(kind: str, W: Array, b: Array, alpha: float) -> Any:
     with warnings.catch_warnings(action="ignore"):
         import hpelm
@@ -135,7 +147,7 @@ def pyrcn(X: Array, y: Array, W: Array, b: Array, alpha: float) -> Predictor:
         hidden_layer_size=len(b),
         input_activation="logistic",
         predefined_input_weights=W,
-        predefined_bias_weights=b,
+        predefined_bias_weights=b[:, None],
     )
     solver = IncrementalRegression(alpha=alpha, fit_intercept=False)
     return ELMRegressor(input_to_node=layer, regressor=solver, chunk_size=8192).fit(X, y).predict
@@ -149,3 +161,17 @@ FITTERS = {
     "scikit-elm": scikit_elm,
     "PyRCN": pyrcn,
 }
+
+
+class AsEstimator(RegressorMixin, BaseEstimator):
+    """One of `FITTERS`, for scikit-learn's Bagging."""
+
+    def __init__(self, name: str, W: Array, b: Array, alpha: float) -> None:
+        self.name, self.W, self.b, self.alpha = name, W, b, alpha
+
+    def fit(self, X: Array, y: Array) -> "AsEstimator":
+        self.predict_ = FITTERS[self.name](X, y, self.W, self.b, self.alpha)
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self.predict_(X)

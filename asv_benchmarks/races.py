@@ -21,6 +21,15 @@ class Race(NamedTuple):
     answer: Callable[[Any], np.ndarray]
 
 
+def optional(**makers: Callable[[], Any]) -> dict[str, Any]:
+    """The contenders whose libraries are installed."""
+    made = {}
+    for name, make in makers.items():
+        with contextlib.suppress(ImportError):
+            made[name] = make()
+    return made
+
+
 def fitting(given: Problem, fitters: dict[str, Any] = peers.FITTERS) -> Race:
     """fastelm also draws its layer and learns its scaling; the peers are handed theirs."""
     X, y, layer, W, b, alpha = given
@@ -61,6 +70,9 @@ def predict(shape: str, dtype: str = "float64") -> Race:
         "NumPy": partial(reference.predict, X, W, b, coef),
         "tuned NumPy": partial(peers.tuned_numpy_predictor(W, b, coef), X),
     }
-    with contextlib.suppress(ImportError):
-        calls["tuned PyTorch"] = partial(peers.tuned_torch_predictor(W, b, coef), X)
+    makers = {
+        "tuned PyTorch": lambda: partial(peers.tuned_torch_predictor(W, b, coef), X),
+        "onnxruntime": lambda: partial(peers.onnxruntime_predictor(model, dtype), X),
+    }
+    calls |= optional(**makers)
     return Race(calls, np.ravel)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from . import races
+import numpy as np
+
+from . import races, stream_races, workflow_races
 from .problems import SHAPES
 
 WORKLOADS: dict[str, Callable[[], races.Race]] = {
@@ -16,6 +18,22 @@ WORKLOADS: dict[str, Callable[[], races.Race]] = {
     "transform/medium/float64": partial(races.transform, "medium"),
     "transform/medium/float32": partial(races.transform, "medium", "float32"),
     "unregularised/medium": partial(races.unregularised, "medium"),
+    "stream/online": stream_races.online,
+    "stream/batches/tall": partial(stream_races.batches, "tall"),
+    "stream/batches/medium": partial(stream_races.batches, "medium"),
+    "stream/hdf5": stream_races.hdf5,
+    "stream/dask": stream_races.on_dask,
+    "workflow/defaults": workflow_races.defaults,
+    "workflow/search": workflow_races.search,
+    "workflow/ensemble/fit": partial(workflow_races.ensemble, "fit"),
+    "workflow/ensemble/predict": partial(workflow_races.ensemble, "predict"),
+    "workflow/prune": workflow_races.prune,
+    "layers/mixed": partial(workflow_races.richer, {"activation": ["sigmoid", "relu", "sin"]}),
+    "layers/rbf": partial(workflow_races.richer, {"activation": "rbf"}),
+    "layers/direct_link": partial(workflow_races.richer, {"direct_link": True}),
+    "layers/own": partial(workflow_races.richer, {"activation": lambda z: z / (1 + np.abs(z))}),
+    "row/core": partial(workflow_races.one_row, "core"),
+    "row/estimator": partial(workflow_races.one_row, "estimator"),
 }
 
 # Short enough for a first look, and for comparing two commits.

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from . import reference
 from .bagging import fit_ensemble
 from .classifier import Classifier
+from .embedding import predict_arrays, to_onnx, warm_up
 from .ensemble import Ensemble
+from .files import load, save
 from .fitting import fit, fit_classifier, solve
 from .layers.layer import HiddenLayer
 from .model import Model, Report
@@ -28,10 +30,15 @@ __all__ = [
     "fit",
     "fit_classifier",
     "fit_ensemble",
+    "load",
+    "predict_arrays",
     "prune",
     "reference",
+    "save",
     "search",
     "solve",
+    "to_onnx",
+    "warm_up",
 ]
 
 # These need an optional dependency, so they load on first use and stay out of `import *`.

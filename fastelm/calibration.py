@@ -5,14 +5,14 @@ import numpy as np
 from .inputs.checks import Array
 
 UNCALIBRATED = (4.0, 0.0)  # a binary score of 1/2 + e becomes a probability of 1/2 + 2e
-_FLOOR = 0.02
+SCORE_FLOOR = 0.02
 _LEAST_SLOPE = 1e-3
 _MOST_RESIDUALS = 4096
 
 
 def _terms(scores: Array) -> Array:
     """Two rising functions of a score. The second suits noisy classes, where scores are shares."""
-    return np.stack([scores, np.log(np.maximum(scores, _FLOOR))], axis=-1)
+    return np.stack([scores, np.log(np.maximum(scores, SCORE_FLOOR))], axis=-1)
 
 
 def _softmax(logits: Array) -> Array:

@@ -63,6 +63,10 @@ class Vote(Ensemble):
 
     _TIE_BREAK = 1e-6  # the mean score decides between equal votes
 
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        raise ValueError("a vote is not one model's output: use the arrays of its members")
+
     @cached_property
     def _row_call(self) -> None:
         return None

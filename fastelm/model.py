@@ -25,6 +25,7 @@ from .solvers.problem import PROMISE, Solution
 from .solvers.sums import Sums
 from .values import Value
 
+_FEW_ROWS, _FEW_FLOPS = 256, 2**25
 _TRIAL_ROWS = 48
 _TRIAL_SPOTS = 4
 _LEAST_NARROW_ROWS = 16 * _TRIAL_ROWS  # fewer would not repay the trial
@@ -107,6 +108,13 @@ class Model(Value):
         self, X: Any, out: Any = None, n_threads: int | None = None, *, progress: bool = False
     ) -> Array:
         """N values where y was 1-D, else N x m. They are float32 for float32 X, else float64."""
+        if type(X) is np.ndarray and out is None and not progress and (call := self._row_call):
+            kernel, arguments, shapes, m, flat = call
+            usable = n_threads is None or thread_count(n_threads)
+            if X.shape in shapes and X.dtype is F64 and X.flags.c_contiguous and usable:
+                few = np.empty((len(X), m))
+                if kernel(X, *arguments, few):
+                    return few.ravel() if flat else few
         table = self.table(X)
         result: Array = checked_out(out, table, (table.n_rows, *self.coef.shape[1:]), table.dtype)
         self.fill(table, result, None, n_threads, progress)
@@ -129,6 +137,23 @@ class Model(Value):
         )
         return predicted - margin, predicted + margin
 
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        """The model as `fastelm.predict_arrays` takes it. They hold for this process only."""
+        if self.layer.packed(F64).uncompiled:
+            raise ValueError("Numba cannot compile this model's activation")
+        return self.kernel_arguments(F64)
+
+    @cached_property
+    def _row_call(self) -> tuple[Any, ...] | None:
+        """For a few rows, the door and Numba's dispatch would take longer than the arithmetic."""
+        if not self.layer.is_compiled:
+            return None
+        (compiled,) = projection.predict[F64].overloads.values()
+        most = min(_FEW_ROWS, 1 + _FEW_FLOPS // (self.layer.row_flops + 2 * self.coef.size))
+        shapes = frozenset((n, self.layer.n_inputs) for n in range(1, most + 1))
+        return compiled.entry_point, self.arrays, shapes, self.n_targets, self.coef.ndim == 1
+
     # The rest serves the other floors.
 
     def table(self, X: Any) -> Table:
@@ -144,7 +169,7 @@ class Model(Value):
     ) -> None:
         """Write predictions to `out`, each block passed through `finish` first."""
         n_threads = thread_count(n_threads)
-        dtype = F32 if self._float32_is_enough(table) else F64
+        dtype = F32 if self._may_narrow(table) else F64
 
         def compute(X: Matrix, place: Array | None) -> Array:
             if finish is None and place is not None and place.dtype == F64:
@@ -162,23 +187,21 @@ class Model(Value):
     def _is_fused(self, sparse: bool) -> bool:
         return self.layer.is_compiled and not sparse
 
-    def _float32_is_enough(self, table: Table) -> bool:
-        """Try both types on a few rows: large coefficients turn float32 rounding into noise."""
-        if (
-            table.dtype != F32
-            or table.n_rows < _LEAST_NARROW_ROWS
-            or not self._is_fused(table.sparse)
-        ):
+    def _may_narrow(self, table: Table) -> bool:
+        long_enough = table.n_rows >= _LEAST_NARROW_ROWS
+        if table.dtype != F32 or not long_enough or not self._is_fused(table.sparse):
             return False
         size, spacing = _TRIAL_ROWS // _TRIAL_SPOTS, table.n_rows // _TRIAL_SPOTS
         try:
-            X = np.vstack(
-                [table.read(i * spacing, i * spacing + size) for i in range(_TRIAL_SPOTS)]
-            )
-            with np.errstate(all="ignore"):
-                exact, narrow = self.outputs(X), self.outputs(X, F32)
+            spots = [table.read(i * spacing, i * spacing + size) for i in range(_TRIAL_SPOTS)]
+            return self.float32_is_enough(np.vstack(spots))
         except ValueError:  # the pass itself reports the first bad row
             return False
+
+    def float32_is_enough(self, X: Array) -> bool:
+        """Try both types on a few rows: large coefficients turn float32 rounding into noise."""
+        with np.errstate(all="ignore"):
+            exact, narrow = self.outputs(X), self.outputs(X, F32)
         # The median deviation, so that one wild row cannot make the allowance generous.
         deviation = np.median(np.abs(exact - np.median(exact, axis=0)), axis=0)
         error = np.sqrt(np.mean(np.square(narrow - exact), axis=0))

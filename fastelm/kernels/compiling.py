@@ -21,7 +21,7 @@ F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 INDEX, NUMBER = numba.types.intp, numba.types.float64
 
 # No fastmath: it deletes NaN checks. NumPy's error model lets loops that divide vectorise.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # A child forked in mid-compile would inherit Numba's lock, held by a thread that it lacks.
@@ -45,7 +45,7 @@ def writes(dtype: Any, ndim: int) -> Any:
 
 def jitable(function: _Function) -> _Function:
     """Let compiled code call `function`."""
-    return cast(_Function, register_jitable(**_OPTIONS)(function))
+    return cast(_Function, register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 @functools.cache
@@ -57,11 +57,21 @@ def _fingerprint() -> str:
     return digest.hexdigest()[:16]
 
 
+KERNELS: list["Kernel"] = []
+
+
 class Kernel(dict[np.dtype[Any], Any]):
     """`kernel[dtype]` is the function compiled for that float type."""
 
-    def __init__(self, function: Any, name: str, build: Callable[[Any, Any, bool], Any]) -> None:
-        self.function, self.name, self.build = function, name, build
+    def __init__(
+        self,
+        function: Any,
+        name: str,
+        build: Callable[[Any, Any, bool], Any],
+        dtypes: Any = (F64, F32),
+    ) -> None:
+        self.function, self.name, self.build, self.dtypes = function, name, build, dtypes
+        KERNELS.append(self)
 
     def __missing__(self, dtype: np.dtype[Any]) -> Any:
         with compile_lock:
@@ -84,11 +94,10 @@ def kernel(signature: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], Kerne
     """Declare an entry point. `signature` maps a float dtype to the argument types."""
 
     def build(function: Any, dtype: np.dtype[Any], cache: bool) -> Any:
-        return numba.njit(signature(dtype), cache=cache, no_cfunc_wrapper=True, **_OPTIONS)(
-            function
-        )
+        return numba.njit(signature(dtype), cache=cache, **_OPTIONS)(function)
 
-    return lambda function: Kernel(function, function.__name__, build)
+    dtypes = (F64,) if signature(F32) == signature(F64) else (F64, F32)
+    return lambda function: Kernel(function, function.__name__, build, dtypes)
 
 
 def loop_signature(dtype: np.dtype[Any]) -> Any:

@@ -20,6 +20,7 @@ from .vector import call_address, itemsize
 
 Array = NDArray[Any]
 
+_LARGEST_F32, _LARGEST_F64 = (float(np.finfo(kind).max) for kind in (np.float32, np.float64))
 _BATCH = 96  # rows that share one trip of W through the cache
 _STRIP_BYTES = 16 * 1024  # pre-activations wait in L1
 MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot product for each
@@ -29,7 +30,7 @@ MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot pro
 def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> bool:
     """Fill `scaled` with rows [x, 1, |x - origin|²]. False if a value is not finite in its type."""
     d, depth = X.shape[1], scaled.shape[1]
-    largest = np.finfo(scaled.dtype).max
+    largest = _LARGEST_F32 if itemsize(scaled) == 4 else _LARGEST_F64
     finite = True
     for i in range(count):
         for j in range(d):
@@ -43,7 +44,10 @@ def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> b
             square = 0.0
             for j in range(d):
                 square += (scaled[i, j] - scaling[4, j]) * (scaled[i, j] - scaling[4, j])
-            scaled[i, d + 1] = min(square, largest)
+            scaled[i, d + 1] = square if square < largest else largest
+    for i in range(count, -(-count // ROWS) * ROWS):  # the last tile's padding
+        for j in range(depth):
+            scaled[i, j] = 0
     return finite
 
 
@@ -57,7 +61,7 @@ def _project(
     fitting = min(CACHE_BYTES // (depth * PANEL_BYTES), _STRIP_BYTES // (ROWS * PANEL_BYTES))
     group = max(1, fitting // 4 * 4 if fitting > 4 else fitting)  # fours fill whole vectors
     stride = group * width
-    scaled = np.zeros((min(_BATCH, -(-count // ROWS) * ROWS), depth), panels.dtype)
+    scaled = np.empty((min(_BATCH, -(-count // ROWS) * ROWS), depth), panels.dtype)
     strip = np.empty((ROWS, stride + OVERREAD), panels.dtype)
     finite = True
     for top in range(0, count, _BATCH):
@@ -84,7 +88,8 @@ def _project(
 @kernel(lambda f: (reads(F64, 2), reads(F64, 2), reads(f, 3), reads("i8", 2), writes(f, 2)))
 def project(X: Array, scaling: Array, panels: Array, segments: Array, H: Array) -> bool:
     """Fill H. False if X, scaled, is not finite."""
-    return _project(X, 0, len(X), scaling, panels, segments, H)
+    first = len(X) - len(X)  # a literal 0 would have Numba compile `_project` a second time
+    return _project(X, first, len(X), scaling, panels, segments, H)
 
 
 def plain_product(A: Array, B: Array) -> Array:
@@ -115,7 +120,10 @@ def predict_into(
     """
     n, m, L = len(X), len(intercept), coef.shape[1]
     width = PANEL_BYTES // itemsize(coef)
-    H = np.zeros((min(_BATCH, n if m <= MOST_DOTS else -(-n // ROWS) * ROWS), L), coef.dtype)
+    H = np.empty((min(_BATCH, n if m <= MOST_DOTS else -(-n // ROWS) * ROWS), L), coef.dtype)
+    for i in range(len(H)):  # padding; `np.zeros` would take longer to compile than all of this
+        for j in range(segments[-1, 0] if i < n else 0, L):
+            H[i, j] = 0
     tile = np.empty((ROWS, width), coef.dtype)
     finite = True
     for top in range(0, n, _BATCH):
