@@ -71,7 +71,7 @@ def _measure(name: str, seed: int) -> Iterator[tuple[float, float, float]]:
 
 
 def day_ahead() -> tuple[float, float, float]:
-    """RMSE, that of "same as last week", and the coverage of 90 % intervals, on half-hourly load."""
+    """On half-hourly load: RMSE, that of "same as last week", and 90 % intervals' coverage."""
     values, week = real_data("series/elecdemand")["values"], 7 * 48
     t = np.arange(week - 48, len(values) - 48)
     angle = 2 * np.pi * (t % 48) / 48

@@ -2,6 +2,7 @@
 
 import atexit
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -29,35 +30,38 @@ def _against_one_fit(given: Problem, ours: object, **others: object) -> Race:
     return Race(calls, lambda predict: predict(X[:PROBE_ROWS]))
 
 
-def online() -> Race:
-    """A hundred steps at L=256, each an update and a prediction by the fresh model."""
+def online(predict_every: int) -> Race:
+    """A hundred one-row updates at L=256, with a prediction after every so many."""
     X, y, layer, W, b, _ = problem("1000x20x256")
-    steps = range(_ONLINE_ROWS)
     learner = fastelm.OnlineELM(layer, 1.0, fit_intercept=False)
     P, coef = np.eye(256), np.zeros(256)
 
-    def ours() -> list[float]:
-        return [learner.update(X[i], y[i]).predict(X[i + 1])[0] for i in steps]
+    def steps(update: Callable[..., object], predict: Callable[..., np.ndarray]) -> list[object]:
+        predictions = []
+        for i in range(_ONLINE_ROWS):
+            update(X[i : i + 1], y[i : i + 1])
+            if (i + 1) % predict_every == 0:
+                predictions.append(predict(X[i + 1 : i + 2]))
+        return predictions
 
-    def textbook_step(i: int) -> float:
+    def textbook(row: np.ndarray, target: np.ndarray) -> None:
         nonlocal P, coef
-        h = reference.transform(X[i], W, b)
+        h = reference.transform(row[0], W, b)
         direction = P @ h
         gain = direction / (1 + h @ direction)
-        coef += gain * (y[i] - h @ coef)
+        coef += gain * (target[0] - h @ coef)
         P -= np.outer(gain, direction)
-        return reference.predict(X[i + 1], W, b, coef)
 
     def pyoselm() -> object:
         from pyoselm import OSELMRegressor
 
         theirs = OSELMRegressor(256, use_woodbury=True).fit(X[200:], y[200:])
-        rows = [slice(i, i + 1) for i in range(_ONLINE_ROWS + 1)]
-        return lambda: [
-            theirs.partial_fit(X[rows[i]], y[rows[i]]).predict(X[rows[i + 1]]) for i in steps
-        ]
+        return partial(steps, theirs.partial_fit, theirs.predict)
 
-    calls = {"fastelm": ours, "NumPy": lambda: list(map(textbook_step, steps))}
+    calls = {
+        "fastelm": partial(steps, learner.update, learner.predict),
+        "NumPy": partial(steps, textbook, lambda row: reference.predict(row, W, b, coef)),
+    }
     return Race(calls | optional(pyoselm=pyoselm), np.ravel)
 
 

@@ -18,9 +18,13 @@ from .inputs.checks import Array
 from .inputs.labels import Labels, OneHot, class_factors, encode, require_single_label
 from .inputs.rows import Rows, weight_table
 from .inputs.table import Table, features
-from .integrations.partitions import Partition, PartitionedRows, aligned, by_rows, dask, once
+from .integrations import needs_extra
+from .integrations.partitions import Partition, PartitionedRows, aligned, by_rows, once
 from .model import Model
 from .training import Options, Training
+
+with needs_extra("dask"):
+    import dask
 
 __all__ = ["fit", "fit_classifier", "predict"]
 

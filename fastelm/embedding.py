@@ -29,7 +29,7 @@ def warm_up() -> None:
 def to_onnx(model: HiddenLayer | Model | Classifier, dtype: DTypeLike = "float64") -> ModelProto:
     """An ONNX graph, scaling included, whose input "X" has this dtype.
 
-    Its output is "H" for a layer, "y" for a model, and "label" and "probabilities" for a classifier.
+    Its output is "H" for a layer, "y" for a model, "label" and "probabilities" for a classifier.
     """
     from .integrations.exporting import export
 

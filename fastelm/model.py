@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -72,7 +72,16 @@ class Model(Value):
         intercept: one value, or m.
     """
 
-    _fields = ("layer", "coef", "intercept", "alpha", "report", "columns", "residuals", "kept")
+    _fields: ClassVar[tuple[str, ...]] = (
+        "layer",
+        "coef",
+        "intercept",
+        "alpha",
+        "report",
+        "columns",
+        "residuals",
+        "kept",
+    )
     _incidental = ("report", "kept")
     layer: HiddenLayer
     coef: Array
@@ -149,10 +158,15 @@ class Model(Value):
         """For a few rows, the door and Numba's dispatch would take longer than the arithmetic."""
         if not self.layer.is_compiled:
             return None
-        (compiled,) = projection.predict[F64].overloads.values()
         most = min(_FEW_ROWS, 1 + _FEW_FLOPS // (self.layer.row_flops + 2 * self.coef.size))
         shapes = frozenset((n, self.layer.n_inputs) for n in range(1, most + 1))
-        return compiled.entry_point, self.arrays, shapes, self.n_targets, self.coef.ndim == 1
+        return (
+            projection.predict.unchecked(F64),
+            self.arrays,
+            shapes,
+            self.n_targets,
+            self.coef.ndim == 1,
+        )
 
     # The rest serves the other floors.
 

@@ -18,14 +18,15 @@ PRELUDE = """
         import numpy as np, fastelm
         X = np.random.default_rng(0).normal(size=(20_000, 5))
         def job(_=None, **options):
-            model = fastelm.fit(X, X[:, 0] ** 2, n_hidden=200, alpha=1e-4, random_state=0, **options)
-            return model.predict(X).tobytes()
+            model = fastelm.fit(X, X[:, 0], n_hidden=200, alpha=1e-4, random_state=0, **options)
+            return model.predict(X, n_threads=options.get("n_threads")).tobytes()
         def our_threads():
             return sum(thread.name == "fastelm" for thread in threading.enumerate())
 """
 TINY = """
         import numpy as np, fastelm
-        print(fastelm.__file__, fastelm.HiddenLayer([[1.0]], [0], "relu").transform([[-2], [2]]).sum())
+        layer = fastelm.HiddenLayer([[1.0]], [0], "relu")
+        print(fastelm.__file__, layer.transform([[-2], [2]]).sum())
 """
 
 
@@ -55,7 +56,8 @@ def test_no_global_state_changes_and_threads_agree():
         before = state()
         results = set(ThreadPoolExecutor(8).map(job, range(24)))
         fastelm.fit(X[:300], X[:300, 0]), job(solver="svd")
-        assert results == {job()} and state() == before
+        assert results == {job()}
+        assert state() == before, [(a, b) for a, b in zip(state(), before) if a != b]
         assert not numba.np.ufunc.parallel._is_initialized
     """
     assert run_python(PRELUDE + code) == ""
@@ -200,9 +202,9 @@ def test_a_missing_extra_is_named():
     code = """
         import sys, fastelm
         sys.modules.update(dict.fromkeys(["sklearn", "dask", "onnx"]))
-        for use in lambda: fastelm.ELMRegressor, lambda: fastelm.dask, lambda: fastelm.to_onnx(None):
+        for use in "ELMRegressor", "dask", "to_onnx(None)":
             try:
-                use()
+                eval("fastelm." + use)
             except ImportError as error:
                 print(str(error).split()[-1])
     """

@@ -29,7 +29,9 @@ def test_every_built_in_layer(drawing, dtype):
     model, rows = fastelm.fit(X, Y, **OPTIONS, **drawing), (X * [3, 1, 1]).astype(dtype)
     assert gap(run(model, rows)[0], model.predict(rows), Y) < PROMISE[dtype]
     assert_allclose(
-        run(model.layer, rows)[0], model.layer.transform(rows), atol=PROMISE[dtype] / 10
+        run(model.layer, rows)[0],
+        model.layer.transform(rows.astype(float)),
+        atol=PROMISE[dtype] / 10,
     )
 
 
@@ -38,9 +40,15 @@ def test_identity_ensembles_and_huge_coefficients():
     for model, rows in [
         (fastelm.solve(X, Y[:, 0], alpha=1), X),
         (fastelm.fit_ensemble(X, Y[:, 0], 3, **OPTIONS), X),
-        (fastelm.fit(x, Y[:, 0], n_hidden=20, alpha=0, init="uniform", random_state=0), x),
+        (
+            fastelm.fit(
+                x, Y[:, 0], n_hidden=20, alpha=0, weight_scale=5, init="uniform", random_state=0
+            ),
+            x,
+        ),
     ]:
         assert_allclose(run(model, rows)[0], model.predict(rows), atol=1e-4, strict=True)
+    assert np.abs(model.coef).max() > 1e5
 
 
 @pytest.mark.parametrize(

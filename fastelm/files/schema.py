@@ -132,6 +132,7 @@ def _parts(trees: list[Tree], L: int, m: int) -> tuple[Sums, ...]:
         Sums(
             int(tree["n_rows"]),
             _number(tree["weight"]),
+            is_narrow=False,
             **{name: _floats(tree, name, *shape) for name, shape in shapes.items()},
         )
         for tree in trees

@@ -94,6 +94,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class _Predictor(_Estimator):
+    _train: Any  # the core's function
+
     def __init__(
         self,
         n_hidden: int | str = "auto",
@@ -133,9 +135,6 @@ class _Predictor(_Estimator):
             )
         return y
 
-    def _train(self, X: Any, y: Any, **options: Any) -> Any:
-        raise NotImplementedError
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = self._shaped(X)
         y, options = self._targets(y), self._options() | {"sample_weight": sample_weight}
@@ -159,7 +158,7 @@ class _Predictor(_Estimator):
         return Learner(Options.of(**options), start)
 
     def _feed(self, X: Any, y: Any, *more: Any) -> Self:
-        stream = self.__dict__.get("_fitted")
+        stream: Any = self.__dict__.get("_fitted")
         first = stream is None
         X = self._shaped(X) if first else self._known(X)
         if first or isinstance(stream, Model | Classifier):

@@ -136,14 +136,17 @@ def export(model: HiddenLayer | Model | Classifier, dtype: DTypeLike) -> ModelPr
     if isinstance(inner, Vote):
         raise ValueError("a voting ensemble has no ONNX form: fit it with vote=False")
     layer = inner if isinstance(inner, HiddenLayer) else inner.layer
+    # A step turns the least rounding into a whole unit.
+    cheapest = F64 if any(group.activation == "hardlim" for group in layer.groups) else dtype
     if isinstance(inner, HiddenLayer):
-        H, order = _hidden(graph, layer, dtype)
+        H, order = _hidden(graph, layer, cheapest)
+        H = graph.cast(H, dtype)
         graph.output("H", graph("Gather", H, np.argsort(order), axis=1), dtype, (layer.n_hidden,))
     else:
         # Without the training rows, only a learned scaling says what rows will look like.
         scaled = np.random.default_rng(0).uniform(-1, 1, (64, layer.n_inputs))
         narrow = (
-            dtype == F32
+            cheapest == F32
             and layer.shift.any()
             and inner.float32_is_enough(layer.shift + layer.scale * scaled)
         )

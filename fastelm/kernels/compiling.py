@@ -79,6 +79,11 @@ class Kernel(dict[np.dtype[Any], Any]):
                 self[dtype] = self._compile(dtype)
         return self[dtype]
 
+    def unchecked(self, dtype: np.dtype[Any]) -> Any:
+        """The function without Numba's dispatch, which takes microseconds. Types must be exact."""
+        (compiled,) = self[dtype].overloads.values()
+        return compiled.entry_point
+
     def _compile(self, dtype: np.dtype[Any]) -> Any:
         # Numba names cache files after the function. With a name for each variant, every file
         # has one possible content, so processes that race to write it cannot mix entries up.

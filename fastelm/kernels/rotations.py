@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .compiling import F64, NUMBER, jitable, kernel, reads, writes
+from .host import aligned_empty
 from .tile import DOT_PADDING, dot
 from .vector import Builder, Pointer, emitted, loop, splat
 
@@ -34,15 +35,14 @@ def _rotate(builder: Builder, row: Pointer, new: Pointer, count: Any, *matrix: A
 @jitable
 def _take_in(R: Array, new: Array, first: int, keep: float) -> None:
     """Scale R's rows from `first` on by `keep`, and rotate the row `new` into them."""
-    n, width = R.shape
+    (n, width), used = R.shape, len(new)
     for k in range(first, n):
         pivot, entry = keep * R[k, k], new[k]
         length = math.sqrt(pivot * pivot + entry * entry)
         cos, sin = (pivot / length, entry / length) if length > 0 else (1.0, 0.0)
         left = k - k % _ALIGNMENT
-        _rotate((R, k * width + left), (new, left), width - left, keep * cos, sin, -keep * sin, cos)
-        for j in range(left, k):
-            R[k, j] = 0.0  # what rounding left in `new` must not settle below the diagonal
+        _rotate((R, k * width + left), (new, left), used - left, keep * cos, sin, -keep * sin, cos)
+        new[k] = 0.0  # exactly, or rounding would settle below the diagonal
 
 
 @kernel(
@@ -64,7 +64,7 @@ def update(
 ) -> bool:
     """Take in rows, in order. If a value is not finite or is huge, do nothing and return False.
 
-    `penalty` tracks each neuron's share of the diagonal, and `new` is scratch.
+    `penalty` tracks each neuron's share of the diagonal, and `new` is from `new_row`.
     """
     L, m = H.shape[1], Y.shape[1]
     tame = True
@@ -97,15 +97,35 @@ def update(
 @kernel(lambda _: (reads(F64, 2), writes(F64, 2)))
 def back_substitute(R: Array, solution: Array) -> None:
     """Each row of `solution`, zero at first, becomes a target's [intercept, coef]."""
-    n, width = R.shape
+    (n, width), rest = R.shape, np.empty(_ALIGNMENT)
     for target in range(len(solution)):
-        for k in range(n - 1, -1, -1):
-            left = k - k % DOT_PADDING
-            known = dot((R, k * width + left), (solution, target * width + left), width - left)
-            solution[target, k] = (R[k, n + target] - known) / R[k, k] if R[k, k] > 0 else 0.0
+        x, waiting = target * width, n  # rows from `waiting` on are solved
+        while waiting > 0:
+            # A few rows' long products at once, since each would otherwise wait for the last.
+            top = (waiting - 1) // _ALIGNMENT * _ALIGNMENT
+            left = waiting // DOT_PADDING * DOT_PADDING
+            for k in range(top, waiting):
+                known = dot((R, k * width + left), (solution, x + left), width - left)
+                rest[k - top] = R[k, n + target] - known
+            for k in range(waiting - 1, top - 1, -1):
+                solution[target, k] = value = rest[k - top] * (1 / R[k, k] if R[k, k] > 0 else 0.0)
+                for i in range(top, k):
+                    rest[i - top] -= R[i, k] * value
+            waiting = top
 
 
 def new_factor(L: int, m: int, alpha: float) -> Array:
-    R = np.zeros((1 + L, -(-(1 + L + m) // DOT_PADDING) * DOT_PADDING))
+    R = aligned_empty((1, 1 + L, -(-(1 + L + m) // DOT_PADDING) * DOT_PADDING), F64)[0]
+    R[:] = 0
     np.fill_diagonal(R[1:, 1:], math.sqrt(alpha))
     return R
+
+
+def new_row(L: int, m: int) -> Array:
+    return aligned_empty((1, 1, -(-(1 + L + m) // _ALIGNMENT) * _ALIGNMENT), F64)[0, 0]
+
+
+def copy_factor(R: Array) -> Array:
+    twin = aligned_empty((1, R.shape[0], R.shape[1]), F64)[0]
+    twin[:] = R
+    return twin

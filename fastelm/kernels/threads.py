@@ -78,7 +78,10 @@ class _BlasLimit:
 
     def apply(self) -> None:
         for library, original in zip(self.libraries, self.original, strict=False):
-            library.set_num_threads(min([original, *self.wishes.values()]))
+            # From version 3.8, threadpoolctl's own setter obeys only the first thread to use it.
+            # Whichever caller ends last must restore the limit, and the host must stay in charge.
+            setter = getattr(library, "_real_set_num_threads", library.set_num_threads)
+            setter(min([original, *self.wishes.values()]))
 
 
 _pool = functools.cache(_Pool)

@@ -163,7 +163,8 @@ class HiddenLayer(Value):
         return self.n_hidden * (_ACTIVATION_FLOPS + (0 if self.is_identity else 2 * self.n_inputs))
 
     def __repr__(self) -> str:
-        return f"<HiddenLayer: {self.n_inputs} inputs, {self.n_hidden} {describe(self.activation)} neurons>"
+        kind = describe(self.activation)
+        return f"<HiddenLayer: {self.n_inputs} inputs, {self.n_hidden} {kind} neurons>"
 
     def transform(
         self, X: Any, out: Any = None, n_threads: int | None = None, *, progress: bool = False

@@ -1,5 +1,7 @@
 """Ridge by Cholesky on the sums, checked for rounding and refined on the rows where needed."""
 
+import operator
+
 import numpy as np
 
 from ..inputs.checks import Array
@@ -82,7 +84,7 @@ def _residual_sums(problem: Problem, coef: Array, intercept: Array) -> tuple[Arr
         return total
 
     size = problem.rows.chunk_size(layer.row_flops + 4 * L * m, least=192)
-    total = problem.rows.map_reduce(work, np.add, size, problem.n_threads, "refining")
+    total = problem.rows.map_reduce(work, operator.add, size, problem.n_threads, "refining")
     return total[:L], total[L], total[L + 1]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Sums:
     hh: Array  # L x L; only the upper triangle has meaning
     hy: Array  # L x m
     yy: Array  # m
-    # The sums of squares that rounding errors are proportional to. Removing rows does not lower them.
+    # What rounding errors are proportional to: sums of squares that no removal has lowered.
     magnitude_h: Array
     magnitude_y: Array
     is_narrow: bool = False  # whether H and its products were computed in float32
@@ -63,14 +64,16 @@ class Sums:
     def with_targets(self, m: int) -> Sums:
         """With more targets, which are 0 in every row."""
         more = (0, m - len(self.yy))
-        vectors = {
+        vectors: dict[str, Any] = {
             name: np.pad(getattr(self, name), more) for name in ("mean_y", "yy", "magnitude_y")
         }
         return replace(self, hy=np.pad(self.hy, ((0, 0), more)), **vectors)
 
     def take(self, neurons: Array) -> Sums:
         """The sums of these neurons only. They must be in rising order."""
-        vectors = {name: getattr(self, name)[neurons] for name in ("mean_h", "hy", "magnitude_h")}
+        vectors: dict[str, Any] = {
+            name: getattr(self, name)[neurons] for name in ("mean_h", "hy", "magnitude_h")
+        }
         return replace(self, hh=self.hh[np.ix_(neurons, neurons)], **vectors)
 
     def system(self, fit_intercept: bool) -> Sums:

@@ -43,9 +43,10 @@ def workable_alpha(sums: Sums, alpha: float, fit_intercept: bool, n_threads: int
 def require_ridge(sums: Sums, alpha: float, fit_intercept: bool, n_threads: int) -> Ridge:
     if ridge := accurate_ridge(sums, alpha, fit_intercept, n_threads):
         return ridge
+    enough = workable_alpha(sums, alpha, fit_intercept, n_threads)
     raise ValueError(
-        f"alpha={alpha:g} is too small to be solved accurately from sums: use "
-        f"alpha={workable_alpha(sums, alpha, fit_intercept, n_threads):g} or more, or fit on the rows"
+        f"alpha={alpha:g} is too small to be solved accurately from sums: "
+        f"use alpha={enough:g} or more, or fit on the rows"
     )
 
 

@@ -16,7 +16,7 @@ from ..solvers.problem import Problem, middle
 from ..solvers.sums import Sums, combine
 from ..validation.folds import N_FOLDS, hashed
 
-_WAITING_ROWS, _WAITING_BYTES, _WAITING_BATCHES = 2**15, 2**25, 2048
+_WAITING_ROWS, _WAITING_BYTES, _WAITING_BATCHES = 2**16, 2**25, 2048
 _TYPICAL_ROWS = 64  # it takes this many rows to say what is wild among them
 _WILD = 1e3
 _MOST_WILD = 256

@@ -22,6 +22,27 @@ _ONE = np.ones(1)
 _STEP_FLOPS = 2**27  # rows are taken in for about this long between chances to interrupt
 
 
+class _OneRow:
+    """Buffers and bare kernels, since checks and dispatch would take longer than one row does."""
+
+    def __init__(self, layer: HiddenLayer, m: int) -> None:
+        d, L = layer.n_inputs, layer.n_hidden
+        self.layer, self.shapes = layer.packed(F64).arguments, ((d,), (1, d))
+        self.x, self.y, self.one_and_h = np.empty((1, d)), np.empty((1, m)), np.ones(1 + L)
+        self.h, self.new = self.one_and_h[None, 1:], rotations.new_row(L, m)
+        self.project, self.update = (
+            projection.project.unchecked(F64),
+            rotations.update.unchecked(F64),
+        )
+
+    def takes(self, y: Any) -> bool:
+        if isinstance(y, float):
+            return self.y.size == 1
+        return (
+            type(y) is np.ndarray and y.dtype is F64 and y.shape in (self.y.shape, (self.y.size,))
+        )
+
+
 class OnlineELM:
     """Ridge regression that is brought up to date in O(L²) a row. Threads need one each.
 
@@ -53,6 +74,7 @@ class OnlineELM:
         self.n_rows, self._penalty = 0, np.full(L, self.alpha)
         self._R: Array | None = None
         self._solved: Array | None = None
+        self._one_row: _OneRow | None = None
         if isinstance(sums, Accumulator) and sums.weight:
             self._start_from(sums)
 
@@ -61,7 +83,8 @@ class OnlineELM:
         with blas_threads(1):
             ridge = require_ridge(sums, self.alpha, self.fit_intercept, 1)
             rotated = ridge.factor.forward(ridge.system.hy)
-        (L, m), R = sums.hy.shape, rotations.new_factor(*sums.hy.shape, self.alpha)
+        L, m = sums.hy.shape
+        R = rotations.new_factor(L, m, self.alpha)
         R[1:, 1 : 1 + L + m] = np.hstack([np.triu(ridge.factor.R), rotated])
         if self.fit_intercept:
             R[0, : 1 + L + m] = np.sqrt(sums.weight) * np.concatenate(
@@ -72,26 +95,26 @@ class OnlineELM:
     def __repr__(self) -> str:
         return f"<OnlineELM: {self.n_rows:,} rows on {self.layer!r}>"
 
-    def __copy__(self) -> OnlineELM:
-        twin = object.__new__(OnlineELM)
-        R = None if self._R is None else self._R.copy()
-        twin.__dict__ = self.__dict__ | {"_R": R, "_penalty": self._penalty.copy()}
-        return twin
+    def __getstate__(self) -> dict[str, Any]:
+        """With copies of what updates write to, so that `copy.copy` gives a separate learner."""
+        R = None if self._R is None else rotations.copy_factor(self._R)
+        return self.__dict__ | {"_R": R, "_penalty": self._penalty.copy(), "_one_row": None}
 
-    def _take_in(self, R: Array, penalty: Array, H: Array, Y: Array, weights: Array) -> bool:
-        settings = float(self.fit_intercept), self.forgetting, PENALTY_FLOOR * self.alpha
-        return rotations.update[F64](R, penalty, np.empty(R.shape[1]), H, Y, weights, *settings)
+    def _settings(self) -> tuple[float, float, float]:
+        return float(self.fit_intercept), self.forgetting, PENALTY_FLOOR * self.alpha
 
-    def _plain_row(self, X: Any) -> Array | None:
-        """H for one finite float64 row, without the door's general checks."""
-        layer = self.layer
-        if type(X) is np.ndarray and X.dtype == F64 and layer.is_compiled:
-            row, H = np.array(X, ndmin=2, order="C"), np.empty((1, layer.n_hidden))
-            if row.shape == (1, layer.n_inputs) and projection.project[F64](
-                row, *layer.packed(F64).arguments, H
-            ):
-                return H
-        return None
+    def _project_one(self, X: Any) -> _OneRow | None:
+        """If X is one finite float64 row, the short path with its H filled in."""
+        if type(X) is not np.ndarray or X.dtype is not F64 or self._R is None:
+            return None
+        if (path := self._one_row) is None:
+            if not self.layer.is_compiled:
+                return None
+            path = self._one_row = _OneRow(self.layer, self._shape.n_targets or 1)
+        if X.shape not in path.shapes:
+            return None
+        path.x[:] = X
+        return path if path.project(path.x, *path.layer, path.h) else None
 
     def _as_rows(self, X: Any) -> tuple[Any, bool]:
         one_row = np.ndim(X) == 1 and len(X) == self.layer.n_inputs
@@ -101,23 +124,13 @@ class OnlineELM:
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> OnlineELM:
         """Learn from a chunk of rows, in order, or from one row given as d values."""
-        R, plain_y = self._R, isinstance(y, float) or (type(y) is np.ndarray and y.dtype == F64)
-        if (
-            R is not None
-            and plain_y
-            and sample_weight is None
-            and len(X) in (1, self.layer.n_inputs)
-        ):
-            H, Y = self._plain_row(X), np.array(y, ndmin=2)
-            if (
-                H is not None
-                and Y.shape == (1, self._shape.n_targets)
-                and (X.ndim == 1 or np.shape(y)[:1] == (1,))
+        if sample_weight is None and (path := self._project_one(X)) and path.takes(y):
+            self._solved, path.y[:] = None, y
+            if path.update(
+                self._R, self._penalty, path.new, path.h, path.y, _ONE, *self._settings()
             ):
-                self._solved = None
-                if self._take_in(R, self._penalty, H, Y, _ONE):
-                    self.n_rows += 1
-                    return self
+                self.n_rows += 1
+                return self
         return self._update_rows(X, y, sample_weight)
 
     def _update_rows(self, X: Any, y: Any, sample_weight: Any) -> OnlineELM:
@@ -130,13 +143,16 @@ class OnlineELM:
         R = (
             rotations.new_factor(L, rows.n_targets, self.alpha)
             if self._R is None
-            else self._R.copy()
+            else rotations.copy_factor(self._R)
         )
         penalty, size = self._penalty.copy(), min(1024, 1 + _STEP_FLOPS // L**2)
+        new = rotations.new_row(L, rows.n_targets)
         for chunk in rows.scan(lambda chunk: chunk, max(size, rows.X.step), 1, "updating"):
             require_summable(chunk, self.layer)
             for H, block in self.layer.blocks(chunk, size):
-                if not self._take_in(R, penalty, H, block.Y, block.weights):
+                if not rotations.update[F64](
+                    R, penalty, new, H, block.Y, block.weights, *self._settings()
+                ):
                     raise ValueError("X has a value so large that H cannot be summed")
             n_rows += chunk.size
         self.__dict__.update(_R=R, _penalty=penalty, _solved=None, _shape=shape, n_rows=n_rows)
@@ -161,13 +177,7 @@ class OnlineELM:
 
     def predict(self, X: Any) -> Array:
         """As `model.predict`. One row given as d values counts as a chunk of one."""
-        if (
-            len(getattr(X, "shape", ()))
-            and X.shape[0] in (1, self.layer.n_inputs)
-            and (H := self._plain_row(X)) is not None
-        ):
-            solution = self._solution()
-            if self._shape.flat:
-                return H.dot(solution[0, 1:]) + solution[0, 0]
-            return H.dot(solution[:, 1:].T) + solution[:, 0]
+        if (path := self._project_one(X)) is not None:
+            predicted = self._solution().dot(path.one_and_h)
+            return predicted if self._shape.flat else predicted[None]
         return self.model.predict(self._as_rows(X)[0])

@@ -55,13 +55,10 @@ def require_summable(block: Block, layer: HiddenLayer | None) -> None:
     X, rows = block.X, block.position
     if not isinstance(X, np.ndarray):
         X, rows = X.data[:, None], np.repeat(rows, np.diff(X.indptr))
-    elif (
-        layer is not None
-        and max(X.max(initial=0), -X.min(initial=0)) > LARGEST * np.abs(layer.scale).min() / 2
-    ):
+    elif layer is not None and np.abs(X).max(initial=0) > LARGEST * np.abs(layer.scale).min() / 2:
         with np.errstate(over="ignore"):
             X = (X - layer.shift) / layer.scale
     for name, values, positions in ("X", X, rows), ("y", block.Y, block.position):
-        if max(values.max(initial=0), -values.min(initial=0)) > LARGEST:
+        if np.abs(values).max(initial=0) > LARGEST:
             row = positions[np.abs(values).max(axis=1).argmax()]
             raise ValueError(f"{name} has a value too large to be summed at row {row}")

@@ -1,5 +1,7 @@
 """Leave-one-out and generalised cross-validation: one eigendecomposition serves every alpha."""
 
+import operator
+
 import numpy as np
 import scipy.linalg
 
@@ -53,5 +55,5 @@ class Spectrum:
 
         L, m = self.targets.shape
         size = problem.rows.chunk_size(2 * L * (L + m * len(alphas)), 192, 24 * m * len(alphas))
-        total = problem.rows.map_reduce(work, np.add, size, problem.n_threads, "validating")
+        total = problem.rows.map_reduce(work, operator.add, size, problem.n_threads, "validating")
         return total / self.system.weight
