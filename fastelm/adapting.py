@@ -37,8 +37,8 @@ from .validation.curve import (
 from .validation.folds import N_FOLDS, Folds
 
 PILOT_WIDTH = 384
-_MOST_ROUNDS, _PATIENCE = 7, 2
-_LEAST_GAIN = 0.005  # of the mean squared error
+_MOST_ROUNDS, _PATIENCE = 6, 2
+_LEAST_GAIN = 0.008  # of the mean squared error
 _ANCHORS, _ANCHOR_BYTES = 1024, 2**24
 _PARTNERS = 6
 _LEAST_RELEVANCE = 0.02  # of the mean; no input is ever ruled out
@@ -192,7 +192,7 @@ class Adapter:
                 step = current.step - 2 * (factor < 1)
                 other = self._trial(guides, current.gain * factor, step, current.seed)
                 if self._beats(other, current):
-                    current = other
+                    current, tries = other, 1  # the other direction would only lead back
                 else:
                     factor, tries = 1 / factor, tries - 1
             if rounds is not None or self._beats(current, best):
@@ -211,7 +211,7 @@ class Adapter:
             coef = factor.solve(train.hy[:half])
             for k, candidate in enumerate([(coef, train.intercept(coef)), readout]):
                 errors[k] += self._error(test, candidate)
-        return bool(errors[1] < errors[0] * (1 - 4 * _LEAST_GAIN))
+        return bool(errors[1] < errors[0] * (1 - 3 * _LEAST_GAIN))
 
     def widen(self, trial: Trial, L: int) -> HiddenLayer:
         rng = np.random.default_rng([trial.seed, 0])

@@ -94,7 +94,7 @@ def open_task(
     rows = open_rows(X, labels.targets, sample_weight, options)
     if class_weight is not None:
         rows.require_weight()
-        weights = labels.weighted(rows.all_weights(), class_weight)
+        labels, weights = labels.weighted(rows.all_weights(), class_weight)
         rows = replace(rows, weights=Table(weights, "sample_weight"))
     return rows, labels
 

@@ -79,6 +79,7 @@ class Model(Value):
         "alpha",
         "report",
         "columns",
+        "target_names",
         "residuals",
         "kept",
     )
@@ -89,6 +90,7 @@ class Model(Value):
     alpha: float | Array | None
     report: Report | None
     columns: Names
+    target_names: Names
     residuals: Array | None  # n x m: quantiles of the absolute held-out residuals
     kept: tuple[Sums, ...] | None  # of each hashed fold, for a stream to go on from
 
@@ -100,6 +102,7 @@ class Model(Value):
         self.__setstate__(
             {"layer": layer, "coef": coef, "columns": layer.columns, "alpha": None, "report": None}
             | {
+                "target_names": None,
                 "residuals": None,
                 "kept": None,
                 "intercept": float(intercept[0]) if coef.ndim == 1 else intercept,
@@ -259,6 +262,7 @@ def make_model(
     alpha: float | Array,
     flat: bool,
     columns: Names,
+    target_names: Names = None,
     residuals: Array | None = None,
     kept: tuple[Sums, ...] | None = None,
     **facts: Any,
@@ -280,6 +284,7 @@ def make_model(
         alpha=float(np.squeeze(alpha)) if flat or not np.ndim(alpha) else alpha,
         report=report,
         columns=layer.columns or columns,
+        target_names=target_names,
         residuals=residuals,
         kept=kept,
     )

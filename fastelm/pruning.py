@@ -63,19 +63,16 @@ def prune(
     n_hidden: int | Auto = "auto",
     *,
     tolerance: float = 0.02,
-    alpha: Any = "auto",
-    cv: Any = "auto",
     class_weight: ClassWeight = None,
     sample_weight: Any = None,
-    keep_sums: bool | Auto = False,
-    n_threads: int | None = None,
+    **refit_options: Any,
 ) -> Fitted:
     """A model or classifier on only the neurons that matter, refitted to X and y.
 
     Args:
         n_hidden: how many to keep. "auto" keeps the fewest whose held-out RMSE is within the
             share `tolerance` of the whole layer's.
-        alpha, cv, class_weight, sample_weight, keep_sums, n_threads: as for `fit`, for the refit.
+        class_weight, sample_weight, refit_options: as for `fit` on a given layer.
     """
     if not isinstance(model, Model | Classifier):
         raise TypeError(f"model must be a Model or a Classifier, not {type(model).__name__}")
@@ -84,8 +81,9 @@ def prune(
     L, tolerance = layer.n_hidden, checks.non_negative(tolerance, "tolerance")
     if not is_auto(n_hidden) and checks.count(n_hidden, "n_hidden") > L:
         raise ValueError(f"n_hidden is {n_hidden}, but the model has only {L} neurons")
-    shared = {"fit_intercept": bool(np.any(wide.intercept)), "n_threads": n_threads}
-    options = Options.of(layer=layer, alpha=alpha, cv=cv, keep_sums=keep_sums, **shared)
+    options = Options.of(
+        layer=layer, **{"fit_intercept": bool(np.any(wide.intercept)), **refit_options}
+    )
     rows, labels = open_task(wide.table(X), y, classify, class_weight, sample_weight, options)
     if rows.n_targets != wide.n_targets:
         what = "classes" if classify else "columns"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,7 +13,8 @@ import numpy as np
 from .classifier import Classifier
 from .fitting import ClassWeight, open_task, train_classifier
 from .inputs import checks
-from .inputs.checks import Seed, is_auto
+from .inputs.checks import Array, Seed, is_auto
+from .inputs.labels import Labels
 from .inputs.rows import with_progress
 from .kernels.threads import blas_threads
 from .layers.layer import HiddenLayer, draw_layer
@@ -22,10 +23,12 @@ from .model import Model
 from .solvers.ladder import require_room
 from .solvers.problem import Problem
 from .training import Options, Training
-from .validation.folds import make_folds
+from .validation.folds import WITHOUT_FOLDS, make_folds
 from .validation.grid import CLASS_SCORES, LOWER_IS_BETTER, REGRESSION_SCORES, Grid
+from .validation.spectrum import TOO_SMALL
 
 _PARAMETERS = ("n_hidden", "alpha", "activation", "weight_scale")
+Entry = tuple[tuple[Any, ...], Any]  # the parameters, and each fold's score or an error
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,79 @@ def _attempt(action: Callable[..., Any], *arguments: Any) -> Any:
         return error
 
 
+class _Scorer:
+    def __init__(
+        self, training: Training, labels: Labels | None, measure: str, rng: np.random.Generator
+    ) -> None:
+        self.training, self.labels, self.measure, self.rng = training, labels, measure, rng
+        self.rows, self.options, cv = training.rows, training.options, training.options.cv
+        self.multi_label = labels is not None and labels.kind == "multi-label"
+        if self.multi_label and measure == "balanced_accuracy":
+            raise ValueError("balanced_accuracy needs one class for each row")
+        self.spectral = isinstance(cv, str) and cv in WITHOUT_FOLDS
+        if self.spectral and measure != "rmse":
+            if cv == "gcv":
+                raise ValueError("cv='gcv' estimates squared error only: use scoring='rmse'")
+            everyone, self.spectral = np.arange(self.rows.X.n_rows), False
+            training.passes = make_folds(
+                ((np.delete(everyone, i), [i]) for i in everyone), self.rows
+            )
+        self.passes = training.passes
+
+    def _layer(self, width: int, activation: Any, scale: Any) -> HiddenLayer:
+        recipe = replace(self.options.recipe, activation=activation, weight_scale=scale)
+        return draw_layer(self.training.survey.for_drawing(recipe), width, copy.deepcopy(self.rng))
+
+    def _checked_width(self, width: Any) -> int:
+        rows = self.rows
+        require_room(rows.totals[0], rows.X.width, checks.count(width, "n_hidden"), rows.n_targets)
+        return int(width)
+
+    def _scores(
+        self, widths: list[int], alphas: list[float] | None, activation: Any, scale: Any
+    ) -> dict[float, dict[int, Array]]:
+        options, n_links = self.options, self.rows.X.width * self.options.recipe.direct_link
+        layer = self._layer(widths[-1], activation, scale)
+        problem = Problem(layer, self.rows, options.fit_intercept, options.n_threads)
+        grid = Grid(problem, [n_links + width for width in widths], self.passes)
+        alphas = (
+            alphas or (10.0 ** (np.round(np.log10(grid.alpha_unit)) + np.arange(-7, 1))).tolist()
+        )
+        if self.spectral:
+            scores = grid.spectral_scores(alphas, options.cv)
+        else:
+            factors = 1.0 if self.labels is None else self.labels.factors
+            scores = grid.scores(alphas, self.measure, self.multi_label, factors)
+        return {
+            a: dict(zip(widths, row, strict=True)) for a, row in zip(alphas, scores, strict=True)
+        }
+
+    def entries(self, widths: list[Any], alphas: list[Any] | None, *layer: Any) -> Iterator[Entry]:
+        """Each candidate on one activation and scale. No `alphas` means the automatic ones."""
+        valid_widths = [_attempt(self._checked_width, width) for width in widths]
+        valid_alphas = [_attempt(checks.non_negative, alpha, "alpha") for alpha in alphas or []]
+        good_widths = sorted({width for width in valid_widths if isinstance(width, int)})
+        good_alphas = sorted({alpha for alpha in valid_alphas if isinstance(alpha, float)})
+        found: Any = {}
+        if good_widths and (good_alphas or not alphas):
+            found = _attempt(self._scores, good_widths, good_alphas, *layer)
+        if not alphas:
+            alphas = valid_alphas = list(found) if isinstance(found, dict) and found else ["auto"]
+        for width, valid_width in zip(widths, valid_widths, strict=True):
+            for alpha, valid_alpha in zip(alphas, valid_alphas, strict=True):
+                errors = [e for e in (valid_width, valid_alpha, found) if isinstance(e, Exception)]
+                result: Any = errors[0] if errors else found[valid_alpha][valid_width]
+                if self.spectral and not errors and np.isinf(result).any():
+                    result = ValueError(TOO_SMALL)
+                yield (width, alpha, *layer), result
+
+    def refit(self, width: int, alpha: float, activation: Any, scale: Any) -> Model | Classifier:
+        layer, labels = self._layer(width, activation, scale), self.labels
+        options = replace(self.options, layer=layer, alpha=alpha, drawing={})
+        refit = self.training.sibling(self.rows, options, labels is not None)
+        return train_classifier(refit, labels.classes, labels.kind) if labels else refit.run()
+
+
 def search(
     X: Any,
     y: Any,
@@ -92,107 +168,41 @@ def search(
     Args:
         n_hidden, alpha, activation, weight_scale: one value or a list of candidates. "auto" for
             alpha is eight powers of ten that suit the layer. A tuple in `activation` is a mixture.
-        cv: as for `fit`. "loo" and "gcv" give RMSE only, as one fold.
+        cv: as for `fit`. With RMSE, "loo" and "gcv" give one pooled score.
         scoring: "auto" is accuracy for text or boolean y, else RMSE. Accuracy makes y labels.
     """
     checks.choice(scoring, "scoring", ("auto", *REGRESSION_SCORES, *CLASS_SCORES))
-    given = zip((n_hidden, alpha, activation, weight_scale), _PARAMETERS, strict=True)
-    widths, alphas, activations, scales = itertools.starmap(_candidates, given)
-    base = Options.of(
-        cv=cv,
-        fit_intercept=fit_intercept,
-        n_threads=n_threads,
-        init=init,
-        scaling=scaling,
-        direct_link=direct_link,
-    )
+    drawing = {"init": init, "scaling": scaling, "direct_link": direct_link}
+    options = Options.of(cv=cv, fit_intercept=fit_intercept, n_threads=n_threads, **drawing)
     classify: Any = "auto" if is_auto(scoring) else scoring in CLASS_SCORES
-    rows, labels = open_task(X, y, classify, class_weight, sample_weight, base)
+    rows, labels = open_task(X, y, classify, class_weight, sample_weight, options)
     measure = ("rmse" if labels is None else "accuracy") if is_auto(scoring) else scoring
-    multi_label = labels is not None and labels.kind == "multi-label"
-    if multi_label and measure == "balanced_accuracy":
-        raise ValueError("balanced_accuracy needs one class for each row")
-    training, rng = Training(rows, base, labels is not None), checks.generator(random_state)
-    if rng is random_state:  # the caller's own must move on, as in any other call
-        rng = rng.spawn(1)[0]
-    n_links, spectral = rows.X.width * direct_link, isinstance(cv, str) and cv in ("loo", "gcv")
-    if spectral and measure != "rmse":
-        if cv == "gcv":
-            raise ValueError("cv='gcv' estimates squared error only: use scoring='rmse', or folds")
-        everyone = np.arange(rows.X.n_rows)
-        training.passes = make_folds(((np.delete(everyone, i), [i]) for i in everyone), rows)
-        spectral = False
-
-    def layer_for(activation: Any, scale: Any, width: int) -> HiddenLayer:
-        recipe = replace(base.recipe, activation=activation, weight_scale=scale)
-        return draw_layer(training.survey.for_drawing(recipe), width, copy.deepcopy(rng))
-
-    def checked_width(width: Any) -> int:
-        require_room(rows.totals[0], rows.X.width, checks.count(width, "n_hidden"), rows.n_targets)
-        return int(width)
-
-    valid_widths = [_attempt(checked_width, width) for width in widths]
-    good_widths = sorted({width for width in valid_widths if isinstance(width, int)})
-
-    def score_layer(activation: Any, scale: Any) -> dict[tuple[float, int], Any]:
-        if not good_widths:
-            return {}
-        problem = Problem(
-            layer_for(activation, scale, good_widths[-1]), rows, fit_intercept, base.n_threads
-        )
-        grid = Grid(problem, [n_links + width for width in good_widths], training.passes)
-        own = [_attempt(checks.non_negative, value, "alpha") for value in alphas]
-        if is_auto(alpha):
-            own = list(10.0 ** (np.round(np.log10(grid.alpha_unit)) + np.arange(-7, 1)))
-        good = [float(value) for value in own if isinstance(value, float)]
-        if not good:
-            return {}
-        scores = (
-            grid.spectral_scores(good, cv) if spectral else grid.scores(good, measure, multi_label)
-        )
-        return {(good[a], good_widths[w]): scores[a, w] for a, w in np.ndindex(scores.shape[:2])}
-
-    entries: list[tuple[tuple[Any, ...], Any]] = []
-    layers = list(itertools.product(activations, scales))
+    rng = checks.generator(random_state)
+    rng = rng.spawn(1)[0] if rng is random_state else rng  # the caller's own must move on
+    widths, alphas = _candidates(n_hidden, "n_hidden"), _candidates(alpha, "alpha")
+    layers = itertools.product(
+        _candidates(activation, "activation"), _candidates(weight_scale, "weight_scale")
+    )
     with blas_threads(1):
-        training.passes  # noqa: B018 (a bad cv is no candidate's fault)
-        for pair in with_progress(layers, "searching", " layers", progress):
-            found = _attempt(score_layer, *pair)
-            tried = (
-                list(dict.fromkeys(a for a, _ in found))
-                if is_auto(alpha) and isinstance(found, dict) and found
-                else alphas
-            )
-            for (width, valid), value in itertools.product(
-                zip(widths, valid_widths, strict=True), tried
-            ):
-                checked = value if is_auto(value) else _attempt(checks.non_negative, value, "alpha")
-                errors = [item for item in (valid, checked, found) if isinstance(item, Exception)]
-                entries.append(
-                    ((width, value, *pair), errors[0] if errors else found[checked, valid])
-                )
-
-    scored = [
-        (parameters, result) for parameters, result in entries if isinstance(result, np.ndarray)
-    ]
+        scorer = _Scorer(Training(rows, options), labels, measure, rng)
+        entries = [
+            entry
+            for layer in with_progress(list(layers), "searching", " layers", progress)
+            for entry in scorer.entries(widths, None if is_auto(alpha) else alphas, *layer)
+        ]
+    scored = [entry for entry in entries if isinstance(entry[1], np.ndarray)]
     if not scored:
         raise entries[0][1]
     sign = 1 if measure in LOWER_IS_BETTER else -1
     # Of equal scores, the narrowest and most penalised is the safest.
-    parameters, best_scores = min(scored, key=lambda e: (sign * e[1].mean(), e[0][0], -e[0][1]))
-    width, best_alpha, *pair_of_best = parameters
-    options = replace(
-        base, layer=layer_for(pair_of_best[0], pair_of_best[1], width), alpha=best_alpha, drawing={}
-    )
-    refit = training.sibling(rows, options, labels is not None)
-    best = refit.run() if labels is None else train_classifier(refit, labels.classes, labels.kind)
-    best_params = dict(zip(_PARAMETERS, parameters, strict=True))
+    best, folds = min(scored, key=lambda e: (sign * e[1].mean(), e[0][0], -e[0][1]))
+    parameters = dict(zip(_PARAMETERS, best, strict=True))
     return SearchResult(
-        _table(entries, len(best_scores)), measure, best_params, float(best_scores.mean()), best
+        _table(entries, len(folds)), measure, parameters, float(folds.mean()), scorer.refit(*best)
     )
 
 
-def _table(entries: list[tuple[tuple[Any, ...], Any]], n_folds: int) -> dict[str, list[Any]]:
+def _table(entries: list[Entry], n_folds: int) -> dict[str, list[Any]]:
     names = [*_PARAMETERS, "score", "std", *(f"fold_{k}" for k in range(n_folds)), "error"]
     lines = []
     for (width, alpha, activation, scale), result in entries:

@@ -37,7 +37,7 @@ from .validation.folds import (
 )
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 12_000, 56 * 2**20
-_FEWEST_ADAPTING_ROWS = 50
+_FEWEST_ADAPTING_ROWS, _CALIBRATING_ROWS = 50, 200
 _SMALL_SUMS_WIDTH, _SMALL_SUMS_WORK = 512, 1e10
 # An automatic width keeps N L² under the first, but not below the second, and d L under the third.
 _MOST_WORK, _LEAST_LARGE_WIDTH, _MOST_WEIGHTS = 1e12, 512, 2**24
@@ -211,6 +211,8 @@ class Training:
                 wanted = splits_worth_scoring(L, N)
                 if self._start_step is not None:  # the pilot's splits have done the coarse work
                     wanted = min(wanted, 1 + int((CHEAP_WIDTH / L) ** 3))
+                if options.alphas == [0]:  # each split is a whole fit, and only calibrates
+                    wanted = min(wanted, -(-N_FOLDS * _CALIBRATING_ROWS // N))
                 if split is not None or wanted < N_FOLDS:
                     passes = [passes[0].only(slice(wanted) if split is None else [split])]
                     split = None if split is None else 0
@@ -264,6 +266,7 @@ class Training:
             columns=rows.X.columns,
             residuals=residuals,
             kept=kept,
+            target_names=rows.y.columns,
             n_rows=rows.totals[0],
             seconds=time.perf_counter() - self._started,
             rounds=self._rounds_kept,

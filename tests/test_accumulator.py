@@ -149,7 +149,24 @@ def test_emptied_sums_start_afresh():
 
 def test_columns_are_matched_by_name_from_batch_to_batch():
     frame, targets = pd.DataFrame(X, columns=list("abc")), pd.DataFrame(Y, columns=["u", "v"])
-    sums = Accumulator(LAYER).add(frame[:300], targets[:300])
+    sums = Accumulator(LAYER).add(X[:9], Y[:9]).add(frame[9:300], targets[9:300])
     sums.add(frame[300:][["c", "b", "a"]], targets[300:][["v", "u"]])
     assert_is_the_batch_fit(sums, X, Y)
     assert_array_equal(sums.solve(1).predict(frame[["b", "a", "c"]]), sums.solve(1).predict(X))
+
+
+def test_a_target_may_fall_to_zero():
+    night = Y * np.where(np.arange(600)[:, None] < 400, 1, [0, 1])
+    sums = Accumulator(LAYER).add(X, night)
+    sums.settle()
+    assert_is_the_batch_fit(sums.remove(X[:400], night[:400]), X[400:], night[400:])
+
+
+def test_a_heavy_row_comes_and_goes():
+    sums = Accumulator(LAYER).add(X, Y).add(X[:1] / 2, Y[:1], 1e15).remove(X[:1] / 2, Y[:1], 1e15)
+    assert_is_the_batch_fit(sums, X, Y)
+
+
+def test_alphas_too_small_are_left_out_of_a_list():
+    sums = Accumulator(plain_layer(1, 50)).add(X[:, :1], np.sin(X[:, 0]))
+    assert 1e-14 < sums.solve(np.logspace(-14, 2, 17)).alpha < 1e-4

@@ -53,8 +53,16 @@ def test_identity_ensembles_and_huge_coefficients():
 
 @pytest.mark.parametrize(
     "labels",
-    [np.array(["a", "ü", "c"])[CODES], 7 * CODES, CODES > 0, CODES / 3, np.eye(3)[CODES], Y > 3],
-    ids=range(6),
+    [
+        np.array(["a", "ü", "c"])[CODES],
+        7 * CODES,
+        CODES.astype(object),
+        CODES > 0,
+        CODES / 3,
+        np.eye(3)[CODES],
+        Y > 3,
+    ],
+    ids=range(7),
 )
 def test_classifiers(labels):
     classifier = fastelm.fit_classifier(X, labels, **OPTIONS)

@@ -1,12 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor
-from fastelm.streams import learner
 
-from .support import smooth
+from .support import plain_layer, smooth
 
 
 def feed(estimator, X, y, size):
@@ -26,10 +26,9 @@ def test_a_stream_equals_the_batch_fit_on_its_layer(N, size):
     assert estimator.model_.layer.scale == pytest.approx(X.std(axis=0), rel=0.2)
 
 
-@pytest.mark.parametrize("uniform_rows", [50, 5000])
-def test_a_uniform_start_does_not_spoil_the_model(monkeypatch, uniform_rows):
-    monkeypatch.setattr(learner, "_KEPT_ROWS", 1000)
-    X, _ = smooth(10_000, 2)
+@pytest.mark.parametrize("uniform_rows", [50, 60_000])
+def test_a_uniform_start_does_not_spoil_the_model(uniform_rows):
+    X, _ = smooth(uniform_rows + 5000, 2)
     X[:uniform_rows, 0] = 0
     y, estimator = np.sin(2 * X[:, 0]) + X[:, 1], ELMRegressor(100, random_state=0)
     feed(estimator, X[:uniform_rows], y[:uniform_rows], 500).predict(X)
@@ -67,3 +66,22 @@ def test_a_refused_batch_adds_no_class():
     with pytest.raises(ValueError, match="NaN"):
         estimator.partial_fit([[np.nan]], ["c"])
     assert estimator.predict_proba([[0]]).shape == (1, 2)
+
+
+def test_rows_that_outgrow_a_final_layer_are_warned_of():
+    X, y = smooth(300, 3)
+    with pytest.warns(UserWarning, match="outside the range"):
+        ELMRegressor().fit(X[:1], y[:1]).partial_fit(X, y)
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_one_hot_columns_are_matched_by_name(start):
+    X, y = smooth(300, 3)
+    labels, options = (
+        pd.get_dummies(np.digitize(y, [2.5, 3.5])),
+        {"layer": plain_layer(3, 9), "alpha": 1},
+    )
+    estimator = ELMClassifier(**options | {"alpha": 99})
+    getattr(estimator, start)(X[:50], labels[:50]).partial_fit(X[50:99], labels[50:99][[2, 1, 0]])
+    estimator.set_params(alpha=1).partial_fit(X[99:], labels[99:])
+    assert_allclose(estimator.decision_function(X), fastelm.fit(X, labels, **options).predict(X))

@@ -91,3 +91,9 @@ def test_plot_and_progress(capsys, tmp_path):
     figure = found.plot()
     figure.savefig(tmp_path / "search.png")
     assert [len(axes.lines) for axes in figure.axes] in ([3, 2], [2, 3])
+
+
+def test_class_weights_steer_the_fit_but_not_the_score():
+    rare = np.arange(120) % 10 == 0
+    found = fastelm.search(X, rare, 5, [1e9, "auto"], cv=KFold(3), class_weight={True: 2})
+    assert found.best_score == pytest.approx(0.9)

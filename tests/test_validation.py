@@ -143,3 +143,19 @@ def test_only_series_count_as_series(rng):
 def test_bad_validation_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fastelm.fit(X, Y, **options)
+
+
+def test_alpha_0_is_validated_on_the_rows(rng):
+    x = rng.uniform(-10, 10, (400, 1))
+    y, layer = (
+        np.sinc(x[:, 0] / np.pi),
+        fastelm.HiddenLayer.random(x, 20, init="uniform", random_state=0),
+    )
+    errors = [
+        fastelm.fit(x[known], y[known], layer=layer, alpha=0).predict(x[new]) - y[new]
+        for known, new in KFold(5).split(x)
+    ]
+    report = fastelm.fit(x, y, layer=layer, alpha=0, cv=KFold(5)).report
+    assert report.validation_error == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=0.01)
+    with pytest.raises(ValueError, match="too small for cv='loo'"):
+        fastelm.fit(x, y, layer=layer, alpha=0, cv="loo")

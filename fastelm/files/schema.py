@@ -204,6 +204,7 @@ class Reader:
             "alpha": _floats(tree, "alpha", m) if np.ndim(alpha) else alpha and _number(alpha),
             "report": report and Report(**report),
             "columns": _names(tree["columns"], model.layer.n_inputs),
+            "target_names": _names(tree["target_names"], m),
             "residuals": None if tree["residuals"] is None else _floats(tree, "residuals", None, m),
             "kept": _parts(tree["kept"] or [], L, m) or None,
         }

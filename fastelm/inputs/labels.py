@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import checks
-from .arrays import as_array, as_float64, is_missing, place, require_finite
+from .arrays import Names, as_array, as_float64, is_missing, place, require_finite
 from .checks import Array
+from .frames import as_frame
 from .table import Table, is_sparse, is_stored
 
 
@@ -16,7 +17,8 @@ class OneHot:
 
     flat = False
 
-    def __init__(self, codes: Array, n_classes: int) -> None:
+    def __init__(self, codes: Array, n_classes: int, columns: Names = None) -> None:
+        self.columns = columns
         self.codes, self.n_rows, self.width = codes, len(codes), n_classes
 
     def read(self, start: int, stop: int) -> Array:
@@ -75,6 +77,7 @@ class Labels(NamedTuple):
     classes: Array
     targets: OneHot | Table
     kind: str
+    factors: Array | float = 1.0  # the weight of each class
 
     @classmethod
     def of(cls, labels: Any) -> "Labels":
@@ -82,17 +85,19 @@ class Labels(NamedTuple):
         if array.ndim == 1:
             classes, codes = encode(array)
             return cls(classes, OneHot(codes, len(classes)), "labels")
-        classes = np.arange(array.shape[1])
+        classes, frame = np.arange(array.shape[1]), as_frame(labels, "labels")
+        columns = frame.columns if frame else None
         if (array.sum(axis=1) == 1).all():
-            return cls(classes, OneHot(array.argmax(axis=1), len(classes)), "one-hot")
-        return cls(classes, Table(array, "labels"), "multi-label")
+            return cls(classes, OneHot(array.argmax(axis=1), len(classes), columns), "one-hot")
+        return cls(classes, Table(labels if frame else array, "labels"), "multi-label")
 
-    def weighted(self, weights: Array, class_weight: Any) -> Array:
-        """Each row's weight times that of its class."""
+    def weighted(self, weights: Array, class_weight: Any) -> tuple["Labels", Array]:
+        """These labels with their `factors`, and each row's weight times that of its class."""
         require_single_label(self.kind)
         assert isinstance(self.targets, OneHot)
         totals = np.bincount(self.targets.codes, weights, len(self.classes))
-        return weights * class_factors(class_weight, self.classes, totals)[self.targets.codes]
+        factors = class_factors(class_weight, self.classes, totals)
+        return self._replace(factors=factors), weights * factors[self.targets.codes]
 
 
 def require_single_label(kind: str) -> None:

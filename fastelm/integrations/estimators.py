@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,16 @@ _DRAWING = {
     "random_state": None,
 }
 _AFTER_FIT = {"n_members": 1, "bootstrap": False, "prune": None}
-_PRUNING = ("alpha", "cv", "class_weight", "sample_weight", "keep_sums", "n_threads")
+_PRUNING = (
+    "alpha",
+    "alpha_per_target",
+    "solver",
+    "cv",
+    "class_weight",
+    "sample_weight",
+    "keep_sums",
+    "n_threads",
+)
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -138,6 +148,8 @@ class _Predictor(_Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = self._shaped(X)
         y, options = self._targets(y), self._options() | {"sample_weight": sample_weight}
+        if isinstance(options["cv"], Iterator):  # pruning needs the splits a second time
+            options["cv"] = list(options["cv"])
         n_members, bootstrap, width = (options.pop(name) for name in _AFTER_FIT)
         if n_members == 1 and not bootstrap:
             fitted = self._train(X, y, **options)
@@ -161,11 +173,13 @@ class _Predictor(_Estimator):
         stream: Any = self.__dict__.get("_fitted")
         first = stream is None
         X = self._shaped(X) if first else self._known(X)
+        options = self._options()
+        if {name: options.pop(name) for name in _AFTER_FIT} != _AFTER_FIT and first:
+            raise ValueError("partial_fit cannot start with n_members, bootstrap or prune")
         if first or isinstance(stream, Model | Classifier):
-            options = self._options()
-            if {name: options.pop(name) for name in _AFTER_FIT} != _AFTER_FIT and first:
-                raise ValueError("partial_fit cannot start with n_members, bootstrap or prune")
             stream = self._new_stream(options, stream)
+        else:  # `set_params` may have changed how to solve
+            stream.options = Options.of(**{k: v for k, v in options.items() if k != "class_weight"})
         stream.add(X, self._targets(y), *more)
         if first:
             self._learn_columns(X)
@@ -236,6 +250,8 @@ class ELMClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     def _targets(self, y: Any) -> Any:
         y = super()._targets(y)
+        if len(getattr(y, "columns", ())) > 1:  # the core matches them by name
+            return y
         y = y if is_sparse(y) else as_array(y, "y")
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)

@@ -113,6 +113,8 @@ def _classify(graph: _Graph, classifier: Classifier, scores: str, dtype: np.dtyp
         )
     else:
         P = graph("Softmax", logits(scores), axis=1)
+        if classes.dtype.kind == "O" and not any(isinstance(c, str | bytes) for c in classes):
+            classes = np.array(classes.tolist())
         if classifier.kind == "one-hot":
             classes = np.eye(len(classes), dtype=np.int64)
         elif classes.dtype.kind not in "biuf":

@@ -78,7 +78,9 @@ class Guide(NamedTuple):
         )
         spread = np.maximum(spread, np.where(least > 0, least, 1))
         directions *= (steepness * _STEEPNESS_RANGE ** (2 * draws[:, 1] - 1) / spread)[:, None]
-        return np.ascontiguousarray(directions.T), -(directions * through).sum(axis=1)
+        # Not exactly through the anchor, where rounding would decide which way a step falls.
+        bias = 0.01 * steepness * noise[:, d] - (directions * through).sum(axis=1)
+        return np.ascontiguousarray(directions.T), bias
 
     def draw_centres(
         self, L: int, points: Array, steepness: float, rng: np.random.Generator

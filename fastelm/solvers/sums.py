@@ -76,6 +76,20 @@ class Sums:
         }
         return replace(self, hh=self.hh[np.ix_(neurons, neurons)], **vectors)
 
+    def without_residue(self) -> Sums:
+        """A target that removals have left constant, but for rounding, made exactly so."""
+        noise = _CANCELLED * np.sqrt(self.magnitude_h[:, None]) * np.sqrt(self.magnitude_y)
+        varies = (np.abs(self.yy) > _CANCELLED * self.magnitude_y) | (np.abs(self.hy) > noise).any(
+            axis=0
+        )
+        if varies.all():
+            return self
+        is_zero = ~varies & (self.weight * self.mean_y**2 <= _CANCELLED**2 * self.magnitude_y)
+        kept: dict[str, Any] = {
+            name: getattr(self, name) * varies for name in ("hy", "yy", "magnitude_y")
+        }
+        return replace(self, mean_y=self.mean_y * ~is_zero, **kept)
+
     def system(self, fit_intercept: bool) -> Sums:
         return self if fit_intercept else self.about_zero()
 

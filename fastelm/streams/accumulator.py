@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,14 @@ from ..model import Model, make_model
 from ..solvers.ladder import require_room
 from ..solvers.problem import for_each_target
 from ..solvers.sums import Sums, combine
-from ..solvers.without_rows import solve_sums, workable_alpha
+from ..solvers.without_rows import accurate_ridge, solve_sums, workable_alpha
 from ..validation.choosing import Chooser
 from ..validation.curve import FEWEST_ROWS, Curve, checked_alphas, target_variance
 from ..validation.folds import hashed, splits_worth_scoring
 from .ledger import Ledger, batch_rows
 from .shape import StreamShape, require_summable
 
-_EMPTY = 1e-12  # of the weight before a removal
+_EMPTY, _OVERDRAWN = 1e-14, 1e-9  # of the weight before a removal
 
 
 class Accumulator:
@@ -71,7 +72,7 @@ class Accumulator:
                     X=block.X.copy(), Y=block.Y.copy(), weights=sign * block.weights
                 )
                 ledger = ledger.plus(own, row_bytes, n_threads)
-        if ledger.weight < -_EMPTY * before:
+        if ledger.weight < -_OVERDRAWN * before:
             raise ValueError(
                 f"cannot remove a weight of {before - ledger.weight:g}: the sums hold {before:g}"
             )
@@ -130,7 +131,7 @@ class Accumulator:
             total = combine((1, part) for part in parts)
         if any(part.weight < 0 for part in parts):
             raise ValueError("rows were removed that had not been added: add them back")
-        return parts, total
+        return parts, total.without_residue()
 
     def widen(self, m: int) -> None:
         shape, ledger = self._state
@@ -141,6 +142,11 @@ class Accumulator:
         parts, total = self.sums()
         with blas_threads(1):
             unit = total.system(fit_intercept).alpha_unit
+            if chooser.alphas and len(chooser.alphas) > 1:
+                workable = [
+                    a for a in chooser.alphas if accurate_ridge(total, a, fit_intercept, n_threads)
+                ]
+                chooser = replace(chooser, alphas=workable or chooser.alphas[-1:])
             alpha: Any = chooser.without_validation(unit)
             can_validate = total.n_rows >= FEWEST_ROWS and sum(p.weight > 0 for p in parts) > 1
             if can_validate and len(chooser.candidates(unit)) > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from ..inputs import checks
 from ..inputs.checks import Array, is_auto
 from ..inputs.labels import OneHot, class_factors, encode, label_array
 from ..inputs.rows import Block, concatenate, weight_table
-from ..inputs.sampling import Sample, capacity_for, joint_keys
 from ..layers.drawing import Survey
 from ..layers.layer import draw_layer
 from ..layers.summary import Summary
@@ -23,73 +23,69 @@ from .accumulator import Accumulator
 from .shape import StreamShape, require_summable
 
 _WIDTH = 512
-_KEPT_ROWS, _KEPT_BYTES = 20_000, 2**25
-_STRAY_SHARE = 0.02
+_KEPT_ROWS, _KEPT_BYTES = 40_000, 2**26
+_PATIENT_BYTES = 2**27  # while a column is constant, in case it begins to move
+_STRAY_SHARE = 0.05
 
 
 class Learner:
-    """A stream with no layer yet. It is drawn from the rows, and again if they outgrow it.
+    """A stream that draws its own layer. The first rows are kept, and it is redrawn as they grow.
 
-    Rows are kept until there are too many, and from then on a sample of them. While all are kept a
-    redraw is exact. Later, one happens only if many rows leave the range that the layer was drawn
-    for; the sample then stands in for the earlier rows.
+    Once there are too many to keep, the layer is final: another would lose the earlier rows.
     """
 
     def __init__(self, options: Options, start: Model | None = None) -> None:
-        if options.solver == "svd":
-            raise ValueError(
-                "solver='svd' needs all the rows at once, so partial_fit cannot use it"
-            )
         self.options, source = options, start or options.layer
         self.seed = int(checks.generator(options.recipe.random_state).integers(2**62))
         self.sums = None if source is None else Accumulator(source, options.n_threads)
-        self.is_fixed = source is not None
         self.shape = StreamShape() if source is None else StreamShape.of(source)[1]
-        self.blocks: list[Block] = []
-        self.is_whole = True  # whether `blocks` still holds every row
-        self.bounds: tuple[Array, Array] | None = None
         self.d: int | None = None if self.sums is None else self.sums.layer.n_inputs
-        self.n_kept = self.n_rows = self.n_strays = self.drawn_at = 0
-        self.weight, self.capacity = 0.0, _KEPT_ROWS
+        self.is_final = source is not None
+        self.kept: list[Block] = []
+        self.summary: Summary | None = None  # of the kept rows
+        self.bounds: Array | None = None  # 2 x d: the inputs that the layer was drawn for
+        if start is not None and options.layer is None and start.layer.limits is not None:
+            self.bounds = start.layer.shift + start.layer.scale * start.layer.limits
+        self.n_rows = self.drawn_at = start.report.n_rows if start and start.report else 0
+        self.n_strays = 0
         self.solved: Model | None = None
 
     def add(self, X: Any, y: Any, sample_weight: Any, n_targets: int | None = None) -> None:
         """`n_targets` may exceed the last batch's, if the new targets were 0 until now."""
-        known = self.shape.n_targets
-        wider = n_targets is not None and known is not None and n_targets > known
-        shape = self.shape._replace(n_targets=n_targets) if wider else self.shape
+        if self.options.solver == "svd":
+            raise ValueError("solver='svd' needs all the rows at once: partial_fit cannot use it")
+        wider = n_targets if n_targets and n_targets > (self.shape.n_targets or n_targets) else None
+        shape = self.shape._replace(n_targets=wider) if wider else self.shape
         rows, shape = shape.open(self.d, X, y, sample_weight)
-        if self.is_fixed and self.sums and not wider:
-            self.sums.add(rows.X, y, sample_weight)
-        else:
-            block = rows.read()
-            require_summable(block, None if self.sums is None else self.sums.layer)
-            if wider and n_targets:
-                self.blocks = [block.with_targets(n_targets) for block in self.blocks]
-                if self.sums:
-                    self.sums.widen(n_targets)
+        block = rows.read()
+        require_summable(block, None if self.sums is None else self.sums.layer)
+        n_rows, n_strays = self.n_rows + block.size, self.n_strays + self._count_strays(block)
+        if self.is_final and n_strays > _STRAY_SHARE * n_rows:
+            warnings.warn(
+                "many rows lie well outside the range that the layer was drawn for, and will be "
+                "fitted poorly: pass layer=HiddenLayer.random(rows that span the range, n_hidden)",
+                stacklevel=4,
+            )
+            self.bounds, n_strays = None, 0  # once is enough
+        if wider:
+            self.kept = [kept.with_targets(wider) for kept in self.kept]
             if self.sums:
-                self.sums.add(block.X, block.Y, block.weights)
-            if block.size and not self.is_fixed:
-                self._keep(block, rows.X.row_bytes + 8 * rows.n_targets)
+                self.sums.widen(wider)
+        if self.sums:
+            self.sums.add(block.X, block.Y, block.weights)
         self.shape, self.d, self.solved = shape, rows.X.width, None
+        self.n_rows, self.n_strays = n_rows, n_strays
+        if block.size and not self.is_final:
+            self._keep(block, rows.X.row_bytes + 8 * rows.n_targets + 16)
 
     def _keep(self, block: Block, row_bytes: int) -> None:
-        self.blocks.append(
-            block._replace(X=block.X.copy(), Y=block.Y.copy(), weights=block.weights.copy())
-        )
-        self.n_kept, self.n_rows = self.n_kept + block.size, self.n_rows + block.size
-        self.weight += float(block.weights.sum())
-        self.n_strays += self._count_strays(block)
-        capacity = capacity_for(row_bytes, _KEPT_ROWS, _KEPT_BYTES)
-        if self.n_kept > 2 * capacity:
-            rows = concatenate(self.blocks)
-            sample = Sample.of(rows, joint_keys(rows), capacity)
-            if not sample.is_complete:
-                self._redraw_if_due()
-            self.blocks, self.n_kept = [sample.block], sample.block.size
-            self.is_whole &= sample.is_complete
-            self.capacity = capacity
+        self.kept.append(Block(*(part.copy() for part in block)))
+        summary = Summary.of(block)
+        self.summary = summary if self.summary is None else self.summary.merged(summary)
+        most = min(_KEPT_ROWS, _KEPT_BYTES // row_bytes)
+        if self.n_rows > (most if self.summary.varies.all() else _PATIENT_BYTES // row_bytes):
+            self._redraw_if_due()
+            self.kept, self.is_final = [], True
 
     def _count_strays(self, block: Block) -> int:
         if self.bounds is None:
@@ -101,27 +97,21 @@ class Learner:
         return len(np.unique(np.searchsorted(X.indptr, np.flatnonzero(outside), side="right")))
 
     def _redraw_if_due(self) -> None:
-        outgrown = self.n_strays > _STRAY_SHARE * self.n_rows
-        if not (outgrown or (self.is_whole and self.n_rows >= 2 * self.drawn_at)):
+        if self.summary is None or not (self.n_strays or self.n_rows >= 2 * self.drawn_at):
             return
-        block, options = concatenate(self.blocks), self.options
-        if not self.is_whole:
-            block = Sample.of(block, joint_keys(block), self.capacity).block
-            block = block._replace(weights=block.weights * (self.weight / block.weights.sum()))
+        block, options = concatenate(self.kept), self.options
         survey = Survey(block.as_rows(), options.recipe, options.n_threads)
         L = _WIDTH if is_auto(options.n_hidden) else options.n_hidden
-        sums = Accumulator(
-            draw_layer(survey, L, np.random.default_rng(self.seed)), options.n_threads
-        )
-        self.sums = sums.add(block.X, block.Y, block.weights)
-        summary = Summary.of(block)
-        margin = (summary.high - summary.low) / 2 + 1e-12 * np.abs(summary.high)
-        self.bounds = summary.low - margin, summary.high + margin
-        self.drawn_at, self.n_strays = self.n_rows, 0
+        layer = draw_layer(survey, L, np.random.default_rng(self.seed))
+        self.sums = Accumulator(layer, options.n_threads).add(block.X, block.Y, block.weights)
+        low, high = self.summary.low, self.summary.high
+        margin = (high - low) / 2 + 1e-12 * np.abs(high)
+        self.bounds = np.array([low - margin, high + margin])
+        self.kept, self.drawn_at, self.n_strays = [block], self.n_rows, 0
 
     def model(self, classify: bool = False) -> Model:
         if self.solved is None:
-            if self.blocks:
+            if self.kept:
                 self._redraw_if_due()
             if self.sums is None:
                 raise ValueError("no row with a weight above 0 has been seen yet")
@@ -152,18 +142,26 @@ class ClassLearner:
         self.arrived: Array | None = None if start is None else start.classes
 
     @property
+    def options(self) -> Options:
+        return self.learner.options
+
+    @options.setter
+    def options(self, options: Options) -> None:
+        self.learner.options = options
+
+    @property
     def classes(self) -> Array:
         assert self.arrived is not None
         return encode(self.arrived)[0]
 
     def add(self, X: Any, labels: Any, sample_weight: Any, declared: Any = None) -> None:
-        labels = label_array(labels)
+        given_labels, labels = labels, label_array(labels)
         if self.kind is not None and (labels.ndim == 1) != (self.kind == "labels"):
             raise ValueError("labels must keep one form: a label per row, or a column per class")
         if labels.ndim == 2:
             if self.class_weight is not None:
                 raise ValueError("with a column per class, use sample_weight, not class_weight")
-            self.learner.add(X, labels, sample_weight)
+            self.learner.add(X, given_labels, sample_weight)  # with its column names
             one_hot = self.kind != "multi-label" and (labels.sum(axis=1) == 1).all()
             self.arrived, self.kind = (
                 np.arange(labels.shape[1]),
@@ -186,7 +184,10 @@ class ClassLearner:
         codes = np.array([position[label] for label in present.tolist()], np.intp)[codes]
         if self.class_weight is not None:
             given = weight_table(sample_weight, len(codes))
-            mine = {label: self.class_weight.get(label, 1) for label in position}
+            # Until the classes are declared, a weight may be for one that is still to come.
+            mine = {
+                k: v for k, v in self.class_weight.items() if k in position or declared is not None
+            }
             factors = class_factors(mine, arrived, np.ones(len(arrived)))[codes]
             sample_weight = (
                 factors if given is None else factors * given.read(0, given.n_rows)[:, 0]

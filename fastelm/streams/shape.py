@@ -27,7 +27,9 @@ class StreamShape(NamedTuple):
             return require_layer(source), cls(source.columns)
         if source.kept is None:
             raise ValueError("this model has no sums to go on from: fit it with keep_sums=True")
-        return source.layer, cls(source.columns, source.n_targets, source.coef.ndim == 1)
+        return source.layer, cls(
+            source.columns, source.n_targets, source.coef.ndim == 1, source.target_names
+        )
 
     def open(self, d: int | None, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, StreamShape]:
         """A batch's rows, and the shape once it has been taken in."""
@@ -47,7 +49,10 @@ class StreamShape(NamedTuple):
             raise ValueError(
                 f"y has {later.n_targets} columns, but earlier rows had {self.n_targets}"
             )
-        return self
+        return self._replace(
+            columns=self.columns or later.columns,
+            target_names=self.target_names or later.target_names,
+        )
 
 
 def require_summable(block: Block, layer: HiddenLayer | None) -> None:

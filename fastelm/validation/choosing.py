@@ -19,13 +19,14 @@ from ..layers.layer import HiddenLayer
 from ..layers.packed import Overflow
 from ..model import Model
 from ..solvers.gathering import gather
-from ..solvers.ladder import require_room
+from ..solvers.ladder import require_room, solve_problem
 from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_dtype
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums, combine
 from .curve import STEPS, UNVALIDATED_STEP, Curve, Pair, Readout, alpha_at, target_variance
 from .folds import Folds, by_position
-from .spectrum import Spectrum
+from .refitting import side_of, squared_errors
+from .spectrum import TOO_SMALL, Spectrum
 
 _TASK_ROWS = 512
 
@@ -144,8 +145,18 @@ class Chooser:
             for folds in passes[1:]:
                 yield from folds.pairs(parts_of(folds))
 
+        splits = [(folds, k) for folds in passes for k in range(len(folds.train))]
+
+        def refit(split: int, pair: Pair, alpha: float) -> tuple[Readout, Array]:
+            folds, k = splits[split]
+            known = side_of(problem, folds, folds.train[k], pair[0])
+            readout = solve_problem(known, alpha, sums=pair[0])[:2]
+            return readout, squared_errors(
+                side_of(problem, folds, folds.test[k], pair[1]), *readout
+            )
+
         variance = target_variance(total, self.same_units)
-        curve = Curve(pairs, variance, problem.fit_intercept, problem.n_threads)
+        curve = Curve(pairs, variance, problem.fit_intercept, problem.n_threads, refit)
         unit = total.system(problem.fit_intercept).alpha_unit * width / L
         if passes:
             alpha = self.choose(curve, unit, len(passes) > 1, dtype == F32)
@@ -153,6 +164,8 @@ class Chooser:
         else:
             spectrum, alphas = Spectrum(problem, total), self.candidates(unit)
             errors = spectrum.errors(problem, alphas, str(method))
+            if np.isinf(errors).all():
+                raise ValueError(TOO_SMALL)
             curve.errors = dict(zip(alphas, errors, strict=True))
             alpha = self.choose(curve, unit, all_at_once=True)
             distinct, which = np.unique(np.broadcast_to(alpha, m), return_inverse=True)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..solvers.cholesky import Cholesky, Indefinite
 from ..solvers.gathering import SHARED_WIDTH
 from ..solvers.precision import LEAST_NARROW_ALPHA
 from ..solvers.sums import Sums
+from .refitting import is_too_small
 
 Pair = tuple[Sums, Sums]  # training and test
 Readout = tuple[Array, Array]  # coef and intercept
@@ -26,6 +27,7 @@ LOWEST_STEP, HIGHEST_STEP = -14, 6
 STEPS = range(LOWEST_STEP, HIGHEST_STEP + 1)
 LOWEST_NARROW_STEP = round(2 * math.log10(LEAST_NARROW_ALPHA))
 UNVALIDATED_STEP = -6
+_SPLITS_AT_ONCE = 5
 _FLAT = 1e-3  # a gain in squared error that is not worth another factorisation
 FEWEST_ROWS = 17  # with fewer distinct rows, such as a truth table's, held-out rows tell nothing
 
@@ -61,7 +63,8 @@ class Curve:
     """Mean squared held-out errors of each target, at the alphas that have been tried.
 
     `pairs` gives the splits' sums, anew for each call of `score`. Errors are compared after
-    division by `variance`, so that the targets' units do not decide.
+    division by `variance`, so that the targets' units do not decide. `refit` solves and scores a
+    split on its rows, where an alpha is too small for the sums.
     """
 
     def __init__(
@@ -70,7 +73,9 @@ class Curve:
         variance: Array,
         fit_intercept: bool,
         n_threads: int,
+        refit: Callable[[int, Pair, float], tuple[Readout, Array]] | None = None,
     ) -> None:
+        self.refit = refit
         self.pairs, self.variance = pairs, variance
         self.fit_intercept, self.n_threads = fit_intercept, n_threads
         self.errors: dict[float, Array] = {}
@@ -81,20 +86,40 @@ class Curve:
             return
         total, weight = np.zeros((len(new), len(self.variance))), 0.0
         self.readouts |= {alpha: [] for alpha in new}
-        for train, test in self.pairs():
-            readouts: Sequence[Readout | None] = [None] * len(new)
-            if train.weight and test.weight:
-                L, system = len(train.hh), train.system(self.fit_intercept)
-                inner = self.n_threads if L > SHARED_WIDTH else 1
-                outer = self.n_threads if 256 < L <= SHARED_WIDTH else 1
-                results = run_all(partial(_try, system, test, inner), new, outer)
-                readouts, errors = zip(*results, strict=True)
-                total, weight = total + errors, weight + test.weight
-            for alpha, readout in zip(new, readouts, strict=True):
-                self.readouts[alpha].append(readout)
+        pairs = enumerate(self.pairs())
+        while batch := list(itertools.islice(pairs, _SPLITS_AT_ONCE)):
+            usable = {
+                k: (train, test) for k, (train, test) in batch if train.weight and test.weight
+            }
+            results = self._try_all(usable, new)
+            for split, (_, test) in batch:
+                weight += test.weight * (split in usable)
+                for k, alpha in enumerate(new):
+                    readout, errors = results.get((split, alpha), (None, 0))
+                    self.readouts[alpha].append(readout)
+                    total[k] += errors
         if not weight:
             raise ValueError("cv leaves no split with rows on both sides: use fewer folds")
         self.errors |= dict(zip(new, total / weight, strict=True))
+
+    def _try_all(
+        self, pairs: dict[int, Pair], alphas: list[float]
+    ) -> dict[tuple[int, float], tuple[Readout, Array]]:
+        systems = {split: train.system(self.fit_intercept) for split, (train, _) in pairs.items()}
+        jobs, L = (
+            list(itertools.product(pairs, alphas)),
+            max((len(s.hh) for s in systems.values()), default=0),
+        )
+        inner = self.n_threads if L > SHARED_WIDTH else 1
+        outer = self.n_threads if 256 < L <= SHARED_WIDTH else 1
+        found = run_all(
+            lambda job: _try(systems[job[0]], pairs[job[0]][1], inner, job[1]), jobs, outer
+        )
+        results = dict(zip(jobs, found, strict=True))
+        for split, alpha in jobs:
+            if self.refit and is_too_small(alpha, systems[split]):
+                results[split, alpha] = self.refit(split, pairs[split], alpha)
+        return results
 
     def loss(self, alpha: float) -> float:
         return float(np.mean(self.errors[alpha] / self.variance))

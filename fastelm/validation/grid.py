@@ -11,7 +11,6 @@ import numpy as np
 
 from ..inputs.checks import Array
 from ..inputs.rows import Block
-from ..inputs.table import Table
 from ..kernels.threads import run_all
 from ..model import Model
 from ..solvers.cholesky import Cholesky
@@ -19,8 +18,8 @@ from ..solvers.gathering import gather
 from ..solvers.ladder import require_room, solve_problem
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums, combine
-from .curve import LOWEST_STEP, alpha_at
 from .folds import Folds
+from .refitting import is_too_small, side_of
 from .spectrum import Spectrum
 
 REGRESSION_SCORES = ("rmse", "mae", "r2")
@@ -41,7 +40,7 @@ def _tallies(scoring: str, multi_label: bool, Y: Array, predicted: Array, weight
     return (predicted.argmax(axis=2) == Y.argmax(axis=1)[:, None]).T @ (weights[:, None] * Y)
 
 
-def _scores(scoring: str, tallies: Array, test: Sums) -> Array:
+def _scores(scoring: str, tallies: Array, test: Sums, class_factors: Array | float) -> Array:
     """As scikit-learn defines them: several targets' scores are averaged."""
     if scoring == "rmse":
         return np.sqrt(tallies / test.weight).mean(axis=1)
@@ -49,6 +48,11 @@ def _scores(scoring: str, tallies: Array, test: Sums) -> Array:
         return tallies.mean(axis=1) / test.weight
     if scoring == "r2":
         return np.where(test.yy > 0, 1 - tallies / test.spread, tallies == 0).mean(axis=1)
+    if scoring == "accuracy" and np.ndim(
+        class_factors
+    ):  # class weights steer the fit, not the score
+        undo = np.divide(1, class_factors, out=np.zeros_like(test.mean_y), where=class_factors > 0)
+        return tallies @ undo / (test.weight * test.mean_y @ undo)
     if scoring == "accuracy":
         return tallies.sum(axis=1) / test.weight
     present = test.mean_y > 1e-12
@@ -76,20 +80,11 @@ class Grid:
     def alpha_unit(self) -> float:
         return sum(part.alpha_unit for part in self._first if part.weight)
 
-    def _weights(self, folds: Folds, counts: Array) -> Table:
-        rows, weights = self.problem.rows, np.zeros(self.problem.rows.X.n_rows)
-        for block in rows.scan(
-            lambda block: block, rows.chunk_size(rows.X.row_bytes), 1, "splitting"
-        ):
-            weights[block.position] = block.weights * counts[folds.assign(block)]
-        return Table(weights, "sample_weight")
-
     def _readouts(self, folds: Folds, split: int, train: Sums, alphas: list[float]) -> Array:
         """alphas x widths x (L + 1) x m: coefficients padded with zeros, over the intercept."""
         problem, (_, L, m) = self.problem, self.problem.shape
         system = train.system(problem.fit_intercept)
         readouts = np.zeros((len(alphas), len(self.widths), L + 1, m))
-        trusted = alpha_at(LOWEST_STEP, float(system.magnitude_h.mean())) / 100
         outer = problem.n_threads if 128 < self.summed <= _LARGEST_OWN_FACTOR else 1
 
         def from_sums(a: int) -> None:
@@ -100,12 +95,11 @@ class Grid:
                     readout[:width] = factor.solve(system.hy[:width])
                     readout[L] = system.intercept(readout[:width])
 
-        run_all(from_sums, [a for a, alpha in enumerate(alphas) if alpha > trusted], outer)
-        weights = None
+        small = [is_too_small(alpha, system) for alpha in alphas]
+        run_all(from_sums, [a for a in range(len(alphas)) if not small[a]], outer)
         for a, w in np.ndindex(readouts.shape[:2]):
-            if alphas[a] <= trusted or self.widths[w] > self.summed:
-                width, weights = self.widths[w], weights or self._weights(folds, folds.train[split])
-                refit = replace(self._narrowed(width), rows=replace(problem.rows, weights=weights))
+            if (width := self.widths[w]) > self.summed or small[a]:
+                refit = side_of(self._narrowed(width), folds, folds.train[split], train)
                 sums = train.take(np.arange(width)) if width <= self.summed else None
                 solution = solve_problem(refit, alphas[a], sums=sums)
                 readouts[a, w, :width], readouts[a, w, L] = solution.coef, solution.intercept
@@ -141,7 +135,9 @@ class Grid:
             )
         return np.transpose(results)[:, :, None]
 
-    def scores(self, alphas: list[float], scoring: str, multi_label: bool) -> Array:
+    def scores(
+        self, alphas: list[float], scoring: str, multi_label: bool, class_factors: Array | float
+    ) -> Array:
         """alphas x widths x splits. Splits with no rows on one side are left out."""
         results, m = [], self.problem.shape[2]
         step = max(1, _MOST_OUTPUTS // (m * len(self.widths)))
@@ -154,7 +150,7 @@ class Grid:
                         readouts = self._readouts(folds, split, train, alphas[first : first + step])
                         readouts = readouts.reshape(-1, *readouts.shape[2:])
                         tallies.append(self._tally(folds, split, readouts, scoring, multi_label))
-                    results.append(_scores(scoring, np.vstack(tallies), test))
+                    results.append(_scores(scoring, np.vstack(tallies), test, class_factors))
         if not results:
             raise ValueError("cv leaves no split with rows on both sides: use fewer folds")
         return np.transpose(results).reshape(len(alphas), len(self.widths), -1)

@@ -14,6 +14,8 @@ from ..solvers.primal import EPS
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums
 
+TOO_SMALL = "alpha is too small for cv='loo' or 'gcv' on this layer: raise it, or use folds"
+
 
 class Spectrum:
     def __init__(self, problem: Problem, sums: Sums) -> None:
@@ -25,7 +27,12 @@ class Spectrum:
         self.targets = self.vectors.T @ self.system.hy
 
     def errors(self, problem: Problem, alphas: list[float], method: str) -> Array:
-        return self.leave_one_out(problem, alphas) if method == "loo" else self.generalised(alphas)
+        """Infinite for an alpha that is lost in the eigenvalues' rounding."""
+        errors = (
+            self.leave_one_out(problem, alphas) if method == "loo" else self.generalised(alphas)
+        )
+        errors[self.values[0] + np.array(alphas) < 1e-11 * self.values[-1]] = np.inf
+        return errors
 
     def generalised(self, alphas: list[float]) -> Array:
         """Mean squared errors, alphas x m, with each row's leverage replaced by the mean one."""
