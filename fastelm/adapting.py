@@ -37,7 +37,7 @@ from .validation.curve import (
 from .validation.folds import N_FOLDS, Folds
 
 PILOT_WIDTH = 384
-_MOST_ROUNDS, _PATIENCE = 6, 2
+_MOST_ROUNDS, _PATIENCE = 7, 2
 _LEAST_GAIN = 0.008  # of the mean squared error
 _ANCHORS, _ANCHOR_BYTES = 1024, 2**24
 _PARTNERS = 6
@@ -61,6 +61,16 @@ class Trial(NamedTuple):
     readouts: list[Readout]
     step: int
     loss: float
+
+
+def _partners(X: Array, Y: Array, rng: np.random.Generator) -> Array:
+    """For each row, the one of a few others towards which Y changes most steeply."""
+    partners = np.array([rng.permutation(len(X)) for _ in range(_PARTNERS)])
+    slopes = np.empty(partners.shape)
+    for others, slope in zip(partners, slopes, strict=True):
+        run, rise = (np.einsum("ij,ij->i", *[A[others] - A] * 2) for A in (X, Y))
+        slope[:] = rise / np.where(run > 0, run, np.inf)
+    return partners[slopes.argmax(axis=0), np.arange(len(X))]
 
 
 class Adapter:
@@ -150,15 +160,8 @@ class Adapter:
         typical = energy.mean() or 1.0
         relevance = np.sqrt(energy / typical + _LEAST_RELEVANCE) * self.survey.varies
 
-        steps, steepest = np.zeros_like(anchors), np.full(n, -1.0)
-        for _ in range(_PARTNERS):
-            others = rng.permutation(n)
-            step = anchors[others] - anchors
-            distance = np.sqrt(np.square(step) @ relevance**2)
-            rise = np.linalg.norm((Y[others] - Y) / deviation, axis=1)
-            slope = rise / np.where(distance > 0, distance, np.inf)
-            better = slope > steepest
-            steps[better], steepest[better] = step[better], slope[better]
+        others = _partners(anchors * relevance, Y / deviation, rng)
+        steps = anchors[others] - anchors
         return Guide(anchors, steps, relevance, gradients / np.sqrt(typical))
 
     def _beats(self, new: Trial, old: Trial) -> bool:

@@ -16,6 +16,7 @@ from ..kernels.projection import plain_product
 from .summary import robust_scaling
 
 _PAIR_SHARE, _AXIS_SHARE, _GRADIENT_SHARE = 0.45, 0.08, 0.22
+_EXTRA_PAIRS, _MANY_INPUTS = 0.3, 200
 _STEEPNESS_RANGE = 2.0  # neurons are up to this many times steeper or gentler than the typical one
 _BLENDED = 3  # gradients in each noise direction, so that it follows their covariance
 _SPREAD_ROWS = 192
@@ -48,24 +49,29 @@ class Guide(NamedTuple):
         self, L: int, typical: Array, steepness: float, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         """W and b. Numbers are drawn neuron by neuron, so more neurons only extend fewer."""
+        # Among hundreds of inputs, only the lines between rows stay close to the data.
+        extra = _EXTRA_PAIRS * np.clip(len(self.relevance) / _MANY_INPUTS - 1, 0, 1)
+        pair_share, gradient_share = _PAIR_SHARE + extra, _GRADIENT_SHARE - extra / 2
         (n, d), (normal, uniform) = self.anchors.shape, rng.spawn(2)
         noise, draws = normal.standard_normal((L, d + _BLENDED)), uniform.random((L, 3 + _BLENDED))
         kinds, chosen = draws[:, 0], (draws[:, 2:] * n).astype(np.intp)
         own = chosen[:, 0]
         directions, through = noise[:, :d] * self.relevance, self.anchors[own]
-        pairs = np.flatnonzero(kinds < _PAIR_SHARE)
+        pairs = np.flatnonzero(kinds < pair_share)
         # A trace of noise keeps a direction alive where the step or the gradient is 0.
-        directions[pairs] = 1e-9 * directions[pairs] + self.steps[own[pairs]] * self.relevance
+        directions[pairs] = (
+            1e-9 * directions[pairs] + self.steps[own[pairs]].clip(-_WILD, _WILD) * self.relevance
+        )
         through[pairs] += self.steps[own[pairs]] / 2
         if self.gradients is not None:
-            local = np.flatnonzero(kinds > 1 - _GRADIENT_SHARE)
+            local = np.flatnonzero(kinds > 1 - gradient_share)
             directions[local] = 1e-9 * directions[local] + self.gradients[own[local]]
-            rest = np.flatnonzero((kinds >= _PAIR_SHARE) & (kinds <= 1 - _GRADIENT_SHARE))
+            rest = np.flatnonzero((kinds >= pair_share) & (kinds <= 1 - gradient_share))
             for k in range(_BLENDED):
                 amounts = noise[rest, d + k, None] / np.sqrt(_BLENDED)
                 directions[rest] += amounts * self.gradients[chosen[rest, 1 + k]]
 
-        single = np.flatnonzero((kinds >= _PAIR_SHARE) & (kinds < _PAIR_SHARE + _AXIS_SHARE))
+        single = np.flatnonzero((kinds >= pair_share) & (kinds < pair_share + _AXIS_SHARE))
         shares = np.cumsum(self.relevance**2)
         axes = np.searchsorted(shares, draws[single, 3] * shares[-1])
         directions[single] = (np.arange(d) == axes[:, None]) * self.relevance

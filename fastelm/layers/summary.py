@@ -13,6 +13,7 @@ from ..kernels.columns import summarise
 from ..kernels.compiling import F64
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
+_FEWEST_VALUES = 12
 _OUTLIER = 4  # times the upper quartile of the distances from the median
 
 
@@ -70,7 +71,7 @@ def summarise_rows(rows: Rows, n_threads: int) -> Summary:
 
 
 def robust_scaling(points: Array) -> tuple[Array, Array]:
-    """The median of each column, and a deviation from it (0 for a constant column).
+    """The median of each column, and a deviation from it (0 if too few values differ from it).
 
     The deviation is capped, so outliers do not squash the rest. It is taken over the values that
     differ from the median, so a rare column is not blown up.
@@ -82,4 +83,4 @@ def robust_scaling(points: Array) -> tuple[Array, Array]:
     cap = _OUTLIER * gaps[np.arange(len(gaps)), n - 1 - differing // 4]
     capped = np.minimum(gaps / np.where(cap > 0, cap, 1)[:, None], 1)
     mean_square = np.square(capped).sum(axis=1) / np.clip(2 * differing, 1, n)
-    return centre.copy(), cap * np.sqrt(mean_square) * (differing > 0)
+    return centre.copy(), cap * np.sqrt(mean_square) * (differing > min(_FEWEST_VALUES, n // 8))
