@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .inputs.checks import is_auto
+from .inputs.checks import Array, is_auto
 from .inputs.rows import Block
 from .inputs.sampling import capacity_for
 from .inputs.table import dense
 from .kernels.compiling import F32, F64
 from .kernels.threads import run_all
-from .layers.drawing import Survey
+from .layers.drawing import MARGIN, Survey
 from .layers.guide import Guide
 from .layers.layer import HiddenLayer, draw_layer
 from .solvers.gathering import gather
@@ -218,7 +218,14 @@ class Adapter:
 
     def widen(self, trial: Trial, L: int) -> HiddenLayer:
         rng = np.random.default_rng([trial.seed, 0])
-        return draw_layer(self.survey, L, rng, Guide.pooled(trial.guides), trial.gain)
+        guide = Guide.pooled(trial.guides)
+        layer = draw_layer(self.survey, L, rng, guide, trial.gain)
+        if guide.gradients is None or layer.limits is None or not np.isfinite(layer.limits).all():
+            return layer
+        # Beyond its training range, an input that hardly matters can only do harm.
+        low, high = layer.limits
+        inwards = (high - low) * MARGIN / (1 + 2 * MARGIN) * (1 - guide.relevance.clip(max=1) ** 2)
+        return layer._replace(limits=np.array([low + 0.99 * inwards, high - 0.99 * inwards]))
 
     def held_out(self, trial: Trial) -> HeldOut:
         chains = zip(trial.layers, trial.readouts, self.sides, strict=True)

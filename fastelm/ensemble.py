@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from .caching import cached_property
 from .inputs.checks import Array
 from .inputs.table import Matrix
 from .kernels.compiling import F64

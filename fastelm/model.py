@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from .caching import cached_property
 from .inputs import checks
 from .inputs.arrays import Names, finite_copy, finite_vector
 from .inputs.checks import Array

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .adapting import Adapter
+from .caching import cached_property
 from .calibration import residual_quantiles
 from .inputs import checks
 from .inputs.checks import is_auto

@@ -80,7 +80,7 @@ def run_python(code, cwd=None, **environment):
         cwd=cwd,
         capture_output=True,
         text=True,
-        timeout=240,
+        timeout=120,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..caching import cached_property
 from ..kernels.threads import in_order
 from .checks import Array
 from .labels import OneHot
@@ -86,7 +87,7 @@ class Rows:
     def n_targets(self) -> int:
         return 0 if self.y is None else self.y.width
 
-    @functools.cached_property
+    @cached_property
     def totals(self) -> tuple[int, float]:
         """The number of rows that count, and their weight."""
         if self.weights is None:

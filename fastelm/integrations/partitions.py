@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..caching import cached_property
 from ..inputs.arrays import as_array
 from ..inputs.rows import Block, Rows, State, concatenate
 from ..kernels.threads import blas_threads
@@ -161,7 +162,7 @@ class PartitionedRows(Rows):
             level = [dask.delayed(_merge)(shared, *group) for group in groups]
         return level[0].compute()
 
-    @functools.cached_property
+    @cached_property
     def totals(self) -> tuple[int, float]:
         if self.weights is None:
             return self.X.n_rows, float(self.X.n_rows)

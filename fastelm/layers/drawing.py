@@ -3,11 +3,11 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
+from ..caching import cached_property
 from ..inputs import checks
 from ..inputs.checks import Array, Seed, is_auto
 from ..inputs.rows import Rows
@@ -17,7 +17,7 @@ from .guide import Guide, typical_rows
 from .neurons import Activation, Group, Projection, check_activation, link, neurons
 from .summary import robust_scaling, summarise_rows
 
-_MARGIN = 0.5  # inputs are clipped this share of their training range outside it
+MARGIN = 0.5  # inputs are clipped this share of their training range outside it
 # The spread of a neuron's argument over the rows, where it is not 1.
 _NATURAL_SCALE: dict[Activation, float] = {"sigmoid": 2.5, "tanh": 1.25}
 
@@ -75,7 +75,7 @@ class Survey:
             shift, scale = robust_scaling(dense(self.sample.block.X))
             scale = np.where(self.varies & (scale > 0), scale, summary.minmax()[1])
             low, high = (summary.low - shift) / scale, (summary.high - shift) / scale
-            limits = np.array([low - _MARGIN * (high - low), high + _MARGIN * (high - low)])
+            limits = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
         self.shift, self.scale = shift, scale
         self._limits = limits
 

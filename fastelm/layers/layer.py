@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
 
+from ..caching import cached_property
 from ..inputs import checks
 from ..inputs.arrays import Names, finite_copy, finite_vector
 from ..inputs.checks import Array

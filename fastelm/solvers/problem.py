@@ -1,11 +1,11 @@
 """What a solver is given, and what it gives back."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ..caching import cached_property
 from ..inputs.checks import Array
 from ..inputs.rows import Block, Rows
 from ..kernels.compiling import F32, F64

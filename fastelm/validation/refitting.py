@@ -5,11 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..inputs.checks import Array
 from ..inputs.rows import Block, Rows, State
 from ..model import Model
