@@ -29,8 +29,7 @@ if __name__ == "__main__":
     pruned, narrow, fitting, pruning = np.transpose(
         [measure(*s) for s in splits if len(s[0]) > 2000]
     )
-    print(
-        f"error over that of random neurons: {geometric_mean((pruned + 0.01) / (narrow + 0.01)):.3f}"
-    )
+    gain = geometric_mean((pruned + 0.01) / (narrow + 0.01))
+    print(f"error over that of random neurons: {gain:.3f}")
     print(f"the same without the suite's offset of 0.01: {geometric_mean(pruned / narrow):.3f}")
     print(f"time over that of the wide fit: {pruning.sum() / fitting.sum():.2f}")
