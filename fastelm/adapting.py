@@ -21,7 +21,7 @@ from .layers.drawing import MARGIN, Survey
 from .layers.guide import Guide
 from .layers.layer import HiddenLayer, draw_layer
 from .solvers.gathering import gather
-from .solvers.precision import cheapest_dtype
+from .solvers.precision import unrefined_dtype
 from .solvers.problem import Problem
 from .solvers.sums import Sums, combine
 from .validation.choosing import HeldOut, predict_block
@@ -113,7 +113,7 @@ class Adapter:
             side = np.where(test, 1, np.where(train, 0, -1))
             problem = Problem(layer, rows, True, self.inner_threads)
             usable = start is not None and start > LOWEST_NARROW_STEP
-            dtype = cheapest_dtype(problem, np.inf, exact=False) if usable else F64
+            dtype = unrefined_dtype(problem) if usable else F64
             known, new = gather(problem, dtype, lambda block: side[block.position], 2)
             return layer, (known, new)
 

@@ -36,7 +36,7 @@ class Report:
     """What a fit did."""
 
     solver: str
-    """What ran: "cholesky", "cholesky32" (float32 sums), "dual" or "svd"."""
+    """What ran: "cholesky", "cholesky32" or "cholesky16" (narrow sums), "dual" or "svd"."""
     rank: int
     """The numerical rank of H for the SVD; otherwise the most that it can be."""
     n_rows: int

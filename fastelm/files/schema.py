@@ -41,7 +41,8 @@ def _group_tree(group: Group) -> Tree:
 
 
 def _sums_tree(sums: Sums) -> Tree:
-    return {k: v for k, v in vars(sums).items() if k != "is_narrow"} | {"hh": np.triu(sums.hh)}
+    saved = {k: v for k, v in vars(sums).items() if k not in ("is_narrow", "coarseness")}
+    return saved | {"hh": np.triu(sums.hh)}
 
 
 def _rows_tree(block: Block) -> Tree:
@@ -133,6 +134,7 @@ def _parts(trees: list[Tree], L: int, m: int) -> tuple[Sums, ...]:
             int(tree["n_rows"]),
             _number(tree["weight"]),
             is_narrow=False,
+            coarseness=0.0,
             **{name: _floats(tree, name, *shape) for name, shape in shapes.items()},
         )
         for tree in trees

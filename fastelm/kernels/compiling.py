@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 
 from .host import CPU_FEATURES, CPU_NAME, TILE
 
-F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
+F32, F64, I16 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int16)
 INDEX, NUMBER = numba.types.intp, numba.types.float64
 
 # No fastmath: it deletes NaN checks. NumPy's error model lets loops that divide vectorise.
@@ -61,7 +61,7 @@ KERNELS: list["Kernel"] = []
 
 
 class Kernel(dict[np.dtype[Any], Any]):
-    """`kernel[dtype]` is the function compiled for that float type."""
+    """`kernel[dtype]` is the function compiled for that type."""
 
     def __init__(
         self,
@@ -95,13 +95,13 @@ class Kernel(dict[np.dtype[Any], Any]):
         return self.build(variant, dtype, False)
 
 
-def kernel(signature: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], Kernel]:
-    """Declare an entry point. `signature` maps a float dtype to the argument types."""
+def kernel(signature: Callable[[Any], tuple[Any, ...]], *dtypes: Any) -> Callable[[Any], Kernel]:
+    """Declare an entry point. `signature` maps a dtype (by default, a float) to argument types."""
 
     def build(function: Any, dtype: np.dtype[Any], cache: bool) -> Any:
         return numba.njit(signature(dtype), cache=cache, **_OPTIONS)(function)
 
-    dtypes = (F64,) if signature(F32) == signature(F64) else (F64, F32)
+    dtypes = dtypes or ((F64,) if signature(F32) == signature(F64) else (F64, F32))
     return lambda function: Kernel(function, function.__name__, build, dtypes)
 
 

@@ -1,16 +1,20 @@
 """Sums of products of the columns [H, 1, Y], on the register tile.
 
-Rows are centred, weighted and packed into panels `DEPTH` at a time. Each pack is summed in its
-own type and added to a float64 total, so float32 rounding does not grow with the rows.
+Rows are centred, weighted and packed into panels `DEPTH` at a time, or twice as many if they are
+then rounded to int16. Each pack is summed in its own type and added to a float64 total, so
+rounding does not grow with the rows.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiling import F64, INDEX, kernel, reads, writes
+from .compiling import F32, F64, I16, INDEX, kernel, reads, writes
 from .host import CACHE_BYTES, TILE, aligned_empty, panel_width
+from .rounding import PAIRS, round_packs
 from .threads import run_all
 from .tile import PANEL_BYTES, ROWS, multiply_tile
 from .vector import Builder, Pointer, emitted, itemsize, splat
@@ -19,6 +23,8 @@ Array = NDArray[Any]
 
 DEPTH = 256
 _GROUP = max(1, CACHE_BYTES // (DEPTH * PANEL_BYTES))  # panels that stay in L2 together
+_MOST_GROUPS = 2  # in a matrix that stays in cache while one thread adds batch after batch
+_STRETCH_BYTES = 24 * 2**20
 _PACK_ROWS = 8  # rows read side by side, so that writes to a panel fill whole cache lines
 
 
@@ -29,80 +35,115 @@ def _pack_run(builder: Builder, row: Pointer, centre: Pointer, factor: Any, out:
         (out + j).store(((row + j).load() - (centre + j).load()) * factors)
 
 
-@kernel(
-    lambda f: (reads(f, 2), reads(f, 1), reads(F64, 2), reads(f, 1), reads("i8", 1), writes(f, 3))
-)
-def _pack(H: Array, centre: Array, Y: Array, roots: Array, rows: Array, panels: Array) -> None:
-    """Panels of `roots * [H - centre, 1, Y]` for up to `DEPTH` chosen rows."""
-    L, m = H.shape[1], Y.shape[1]
-    width = PANEL_BYTES // itemsize(panels)
-    whole = L // width
-    for top in range(0, len(rows), _PACK_ROWS):
-        for p in range(whole):
-            for k in range(top, min(top + _PACK_ROWS, len(rows))):
-                source, target = (H, rows[k] * L + p * width), (panels, (p * DEPTH + k) * width)
-                _pack_run(source, (centre, p * width), roots[rows[k]], target)
-    for k in range(len(rows)):
-        i = rows[k]
-        for p in range(whole, len(panels)):
-            for j in range(width):
-                column = p * width + j
-                if column < L:
-                    value = H[i, column] - centre[column]
-                elif column == L:
-                    value = 1.0
-                else:
-                    value = Y[i, column - L - 1] if column <= L + m else 0.0
-                panels[p, k, j] = value * roots[i]
-
-
-@kernel(lambda f: (reads(f, 3), INDEX, INDEX, INDEX, writes(F64, 2)))
-def _add_columns(packs: Array, n_rows: int, first: int, last: int, gram: Array) -> None:
-    """Add to the columns of panels `first` to `last`, down to the diagonal."""
+@kernel(lambda f: (reads(f, 2), reads(f, 1), reads(F64, 2), reads(f, 1), writes(f, 4)))
+def _pack(H: Array, centre: Array, Y: Array, roots: Array, packs: Array) -> None:
+    """`packs[n, p, k, j]` is row `n * depth + k`, column `p * width + j` of the weighted rows."""
+    L, m, n_panels, depth = H.shape[1], Y.shape[1], packs.shape[1], packs.shape[2]
     width = PANEL_BYTES // itemsize(packs)
-    height, stride = gram.shape
-    size = DEPTH * width
-    for top in range(0, n_rows, DEPTH):
-        depth, pack = min(DEPTH, n_rows - top), top * stride
-        for q in range(min(last, -(-height // width))):
-            for p in range(max(first, q), last):
+    whole = L // width
+    for top in range(0, len(H), _PACK_ROWS):
+        n, bottom = top // depth, min(top + _PACK_ROWS, len(H))
+        for p in range(whole):
+            for i in range(top, bottom):
+                target = packs, ((n * n_panels + p - n) * depth + i) * width
+                _pack_run((H, i * L + p * width), (centre, p * width), roots[i], target)
+        for p in range(whole, n_panels):
+            ones = L - p * width  # the place of the column of ones, counted from this panel
+            for i in range(top, bottom):
+                k = i - n * depth
+                for j in range(width):
+                    packs[n, p, k, j] = 0
+                for j in range(ones):
+                    packs[n, p, k, j] = (H[i, p * width + j] - centre[p * width + j]) * roots[i]
+                for j in range(max(0, ones), min(width, ones + 1 + m)):
+                    packs[n, p, k, j] = roots[i] if j == ones else Y[i, j - ones - 1] * roots[i]
+
+
+@kernel(lambda f: (reads(f, 4), *[INDEX] * 4, writes(F64, 2)), F64, F32, PAIRS)
+def _multiply(packs: Array, total_depth: int, top: int, left: int, side: int, gram: Array) -> None:
+    """Add to a square of `side` panels by `side`, or to its part that is not below the diagonal."""
+    width = PANEL_BYTES // itemsize(packs)
+    (height, stride), n_panels, size = gram.shape, packs.shape[1], packs.shape[2] * width
+    for n in range(-(-total_depth // DEPTH)):
+        depth = min(DEPTH, total_depth - n * DEPTH)
+        for q in range(top, top + side):
+            for p in range(max(left, q), min(left + side, n_panels)):
                 for i in range(q * width, min((q + 1) * width, height), ROWS):
-                    a, b = (packs, pack + q * size + i - q * width), (packs, pack + p * size)
-                    multiply_tile(
-                        a, 1, width, b, depth, (gram, i * stride + p * width), stride, True
-                    )
+                    a = packs, (n * n_panels + q) * size + i - q * width
+                    b, c = (packs, (n * n_panels + p) * size), (gram, i * stride + p * width)
+                    multiply_tile(a, 1, width, b, depth, c, stride, True)
 
 
-def new_gram(L: int, m: int, dtype: np.dtype[Any]) -> Array:
-    """Zeros for [H, 1]ᵀ [H, 1, Y], padded to whole tiles. Only the upper triangle gets filled."""
-    width = panel_width(dtype.itemsize)
-    return np.zeros((-(-(L + 1) // ROWS) * ROWS, -(-(L + 1 + m) // width) * width))
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type to compute H in, for products in `dtype`."""
+    return F32 if dtype == I16 else dtype
 
 
-def add_rows(
-    gram: Array, H: Array, centre: Array, Y: Array, roots: Array, rows: Array, n_threads: int
-) -> None:
-    """Add the products of `roots * [H - centre, 1, Y]`, over the chosen `rows`, to `gram`.
+class Gram:
+    """`matrix` is [H, 1]ᵀ [H, 1, Y], padded to whole tiles. Only its upper triangle gets filled.
 
-    Threads own different columns, so the result does not depend on their number.
+    Products are taken in `dtype`. For int16, `steps` are the coarsest that each column has had.
     """
-    width = panel_width(H.itemsize)
-    n_panels = gram.shape[1] // width
-    pack, add_columns = _pack[H.dtype], _add_columns[H.dtype]
-    # One thread multiplies each pack while it is in cache; several share out a longer stretch.
-    stretch = DEPTH if n_threads == 1 and n_panels < 8 * _GROUP else max(1, len(rows))
-    packs = aligned_empty((-(-stretch // DEPTH) * n_panels, DEPTH, width), H.dtype)
 
-    def add_stretch(part: Array) -> None:
-        def pack_one(k: int) -> None:
-            panels = packs[k * n_panels : (k + 1) * n_panels]
-            pack(H, centre, Y, roots, part[k * DEPTH : (k + 1) * DEPTH], panels)
+    def __init__(self, L: int, m: int, dtype: np.dtype[Any]) -> None:
+        width, self.dtype = panel_width(float_type(dtype).itemsize), dtype
+        self.matrix = np.zeros((-(-(L + 1) // ROWS) * ROWS, -(-(L + 1 + m) // width) * width))
+        self.steps = np.zeros(self.matrix.shape[1], F32)
 
-        def add_group(last: int) -> None:
-            add_columns(packs, len(part), max(0, last - _GROUP), last, gram)
+    def absorb(self, other: "Gram") -> None:
+        self.matrix += other.matrix
+        np.maximum(self.steps, other.steps, out=self.steps)
 
-        run_all(pack_one, range(-(-len(part) // DEPTH)), n_threads)
-        run_all(add_group, range(n_panels, 0, -_GROUP), n_threads)  # the tallest first
+    def add(
+        self,
+        hidden: Callable[[slice], Array],
+        centre: Array,
+        Y: Array,
+        roots: Array,
+        seed: int,
+        n_threads: int,
+    ) -> None:
+        """Add the products of `roots * [H - centre, 1, Y]`, where `hidden` computes rows of H.
 
-    for top in range(0, len(rows), stretch):
-        add_stretch(rows[top : top + stretch])
+        Threads own different squares of the matrix, so the result does not depend on their number.
+        """
+        N, width, rounded = len(Y), panel_width(centre.itemsize), self.dtype == I16
+        n_panels, kind = self.matrix.shape[1] // width, PAIRS if rounded else centre.dtype
+        size, pack_bytes = DEPTH << rounded, n_panels * DEPTH * PANEL_BYTES
+        # A batch is made and packed in one task. A stretch of them is then multiplied.
+        batch = max(1, (CACHE_BYTES >> rounded) // pack_bytes) * size
+        in_cache = n_threads == 1 and n_panels <= _MOST_GROUPS * _GROUP
+        stretch = batch if in_cache else -(-stretch_rows(len(centre), self.dtype) // batch) * batch
+        shape = -(-min(N, stretch) // size), n_panels, DEPTH + rounded, width
+        packs, squares = aligned_empty(shape, kind), _squares(n_panels, n_threads)
+
+        def pack(start: int) -> Array:
+            span, own = slice(start, start + batch), packs[start % stretch // size :]
+            floats = aligned_empty((batch // size, n_panels, size, width), F32) if rounded else own
+            _pack[centre.dtype](hidden(span), centre, Y[span], roots[span], floats)
+            n_rows = min(batch, N - start)
+            return round_packs(floats, n_rows, seed + start, own) if rounded else self.steps
+
+        def multiply(n_rows: int, square: tuple[int, int, int]) -> None:
+            _multiply[kind](packs, (n_rows + rounded) >> rounded, *square, self.matrix)
+
+        for top in range(0, N, stretch):
+            steps = run_all(pack, range(top, min(N, top + stretch), batch), n_threads)
+            run_all(partial(multiply, min(stretch, N - top)), squares, n_threads)
+            if rounded:
+                self.steps = np.maximum.reduce([self.steps, *steps])
+
+
+def stretch_rows(L: int, dtype: np.dtype[Any]) -> int:
+    """Rows that threads share out between two waits for each other."""
+    return max(2, min(64, _STRETCH_BYTES // (L * dtype.itemsize * 2 * DEPTH))) * 2 * DEPTH
+
+
+def _squares(n_panels: int, n_threads: int) -> list[tuple[int, int, int]]:
+    """The top, left and side of each task: small enough to go round, and the largest first."""
+    side = max(1, min(_GROUP, int(n_panels / (8 * n_threads) ** 0.5)))
+    if n_threads == 1:
+        side = n_panels if n_panels <= _MOST_GROUPS * _GROUP else _GROUP
+    corners = range(0, n_panels, side)
+    above = [(top, left, side) for left in corners for top in range(0, left, side)]
+    return above + [(corner, corner, side) for corner in corners]

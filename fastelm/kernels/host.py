@@ -1,5 +1,6 @@
 """The CPU that Numba compiles for, and the register tile that suits it."""
 
+import math
 import platform
 from typing import Any, NamedTuple
 
@@ -43,7 +44,16 @@ def instruction_set(machine: str, features: str) -> str:
     return "avx512" if "+avx512f" in present else "avx" if "+avx" in present else "sse"
 
 
+def integer_gain(features: str) -> float:
+    """How much faster 16-bit integers are multiplied and summed than float32."""
+    present = features.split(",")
+    if "+avx512f" in present:
+        return 2.0 if "+avx512vnni" in present else 1.0
+    return 2.0 if "+avxvnni" in present else 1.6 if "+avx2" in present else 1.0
+
+
 TILE = TILES[instruction_set(platform.machine(), CPU_FEATURES)]
+INTEGER_GAIN = integer_gain(CPU_FEATURES)
 
 # Operands that are reused should fill at most half of the smallest common L2 cache.
 CACHE_BYTES = 256 * 1024
@@ -55,7 +65,7 @@ def panel_width(itemsize: int) -> int:
     return TILE.vectors * TILE.vector_bytes // itemsize
 
 
-def aligned_empty(shape: tuple[int, int, int], dtype: DTypeLike) -> NDArray[Any]:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An array that starts on a cache line, so that no vector load straddles two."""
-    memory = np.empty(shape[0] * shape[1] * shape[2] * np.dtype(dtype).itemsize + LINE_BYTES, "u1")
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE_BYTES, "u1")
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)

@@ -6,15 +6,19 @@ Contract: with R = `TILE.rows` and P the panel width, for i < R and j < P,
 
 The sum runs in order of k, in the type of a and b; c may be wider. The whole tile is always read
 and written, so callers pad.
+
+Where a and b are int32, an element is a pair of int16, and both products count. The elements at
+k = depth are then float32 steps, by which row i and column j of the sums are multiplied.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .host import LINE_BYTES, TILE, aligned_empty, panel_width
-from .vector import Builder, Pointer, Register, emitted, loop
+from .vector import Builder, Pointer, Register, Vector, emitted, loop
 
 ROWS = TILE.rows
 PANEL_BYTES = panel_width(1)
@@ -49,21 +53,27 @@ def multiply_tile(
         right = [(b_row + j * lanes).load() for j in range(TILE.vectors)]
         for row, registers in zip(a_rows, sums, strict=True):
             left = (row + builder.mul(k, a_step)).broadcast()
+            if b.holds_pairs and TILE.vector_bytes == 32:
+                # AVX2 needs a register for the product, so one operand must come from memory.
+                builder.fence("seq_cst", "singlethread")  # keeps LLVM from sharing the loads
+                right[-1] = (b_row + (width - lanes)).load()
             for register, vector in zip(registers, right, strict=True):
                 register.add_product(left, vector)
 
-    results = [
-        (row + j * lanes, register.get().widened(c.element))
-        for row, registers in zip(c_rows, sums, strict=True)
-        for j, register in enumerate(registers)
-    ]
+    def result(i: int, j: int) -> Vector:
+        total = sums[i][j].get()
+        if b.holds_pairs:
+            row_step = (a_rows[i] + builder.mul(depth, a_step)).as_float32().broadcast()
+            steps = (b + builder.mul(depth, depth.type(width)) + j * lanes).as_float32().load()
+            total = total.to_float32() * row_step * steps
+        return total.widened(c.element)
+
     with builder.if_else(accumulate) as (add, overwrite):
-        with add:
-            for place, result in results:
-                place.store(place.load(lanes) + result)
-        with overwrite:
-            for place, result in results:
-                place.store(result)
+        for branch in add, overwrite:
+            with branch:
+                for i, j in itertools.product(range(ROWS), range(TILE.vectors)):
+                    place = c_rows[i] + j * lanes
+                    place.store(place.load(lanes) + result(i, j) if branch is add else result(i, j))
 
 
 @emitted

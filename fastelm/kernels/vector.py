@@ -24,7 +24,7 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector:
-    """Lanes of float32 or float64."""
+    """Lanes of float32 or float64. Lanes of int32 only hold pairs of int16, and their sums."""
 
     def __init__(self, builder: Builder, value: Any) -> None:
         self.builder, self.value = builder, value
@@ -55,6 +55,9 @@ class Vector:
     def __truediv__(self, other: Vector | float) -> Vector:
         return self._emit("fdiv", self, other)
 
+    def __rtruediv__(self, other: float) -> Vector:
+        return self._emit("fdiv", other, self)
+
     def __abs__(self) -> Vector:
         return self.call("fabs")
 
@@ -79,10 +82,10 @@ class Vector:
         chosen = self.builder.select(mask, self._operand(yes), self._operand(no))
         return Vector(self.builder, chosen)
 
-    def at_most(self, limit: float) -> Vector:
+    def at_most(self, limit: Vector | float) -> Vector:
         return self.where(self.compare("<", limit), self, limit)
 
-    def at_least(self, limit: float) -> Vector:
+    def at_least(self, limit: Vector | float) -> Vector:
         return self.where(self.compare(">", limit), self, limit)
 
     def patched(self, mask: Any, slow: Callable[[], Vector]) -> Vector:
@@ -104,6 +107,26 @@ class Vector:
         )
         total = builder.add(builder.bitcast(self.value, integers), moved)
         return Vector(builder, builder.bitcast(total, self.value.type))
+
+    def paired(self, other: Vector) -> Vector:
+        """Both rounded to int16, and side by side in each lane."""
+        builder, kind = self.builder, ir.VectorType(_INT32, self.lanes)
+        low, high = (builder.bitcast((v + 1.5 * 2**23).value, kind) for v in (self, other))
+        mask, shift = (ir.Constant(kind, [number] * self.lanes) for number in (0xFFFF, 16))
+        return Vector(builder, builder.or_(builder.and_(low, mask), builder.shl(high, shift)))
+
+    def pair_products(self, other: Vector, addend: Vector) -> Vector:
+        """`fma` for pairs. LLVM knows this pattern as x86's `vpmaddwd` or `vpdpwssd`."""
+        builder, n = self.builder, 2 * self.lanes
+        halves = (builder.bitcast(v.value, ir.VectorType(ir.IntType(16), n)) for v in (self, other))
+        products = builder.mul(*(builder.sext(half, ir.VectorType(_INT32, n)) for half in halves))
+        picks = (ir.Constant(self.value.type, list(range(first, n, 2))) for first in (0, 1))
+        sums = builder.add(*(builder.shuffle_vector(products, products, pick) for pick in picks))
+        return Vector(builder, builder.add(addend.value, sums))
+
+    def to_float32(self) -> Vector:
+        kind = ir.VectorType(ir.FloatType(), self.lanes)
+        return Vector(self.builder, self.builder.sitofp(self.value, kind))
 
     def widened(self, element: Any) -> Vector:
         if element == self.value.type.element:
@@ -133,7 +156,7 @@ class Pointer:
     def __init__(self, builder: Builder, value: Any, element: Any) -> None:
         self.builder, self.value, self.element = builder, value, element
         self.itemsize = 8 if element == ir.DoubleType() else 4
-        self.lanes = TILE.vector_bytes // self.itemsize
+        self.lanes, self.holds_pairs = TILE.vector_bytes // self.itemsize, element == _INT32
 
     def __add__(self, offset: Any) -> Pointer:
         offset = _INT64(offset) if isinstance(offset, int) else offset
@@ -141,6 +164,9 @@ class Pointer:
 
     def _as(self, kind: Any) -> Any:
         return self.builder.bitcast(self.value, kind.as_pointer())
+
+    def as_float32(self) -> Pointer:
+        return Pointer(self.builder, self._as(ir.FloatType()), ir.FloatType())
 
     def load(self, lanes: int | None = None) -> Vector:
         kind = ir.VectorType(self.element, lanes or self.lanes)
@@ -172,7 +198,7 @@ class Pointer:
 
 
 class Register:
-    """A running sum of products that lives across the turns of a `loop`."""
+    """A vector that starts at 0 and lives across the turns of a `loop`."""
 
     def __init__(self, like: Pointer) -> None:
         self.builder, self.kind = like.builder, ir.VectorType(like.element, like.lanes)
@@ -181,8 +207,12 @@ class Register:
     def get(self) -> Vector:
         return Vector(self.builder, self.builder.load(self.slot, typ=self.kind))
 
+    def set(self, vector: Vector) -> None:
+        self.builder.store(vector.value, self.slot)
+
     def add_product(self, left: Vector, right: Vector) -> None:
-        self.builder.store(left.fma(right, self.get()).value, self.slot)
+        multiply_add = left.pair_products if self.kind.element == _INT32 else left.fma
+        self.set(multiply_add(right, self.get()))
 
 
 @contextmanager

@@ -75,5 +75,13 @@ class Cholesky:
         `u ‖D x‖ √sensitivity` in the norm of A, and a step of refinement leaves at most
         `2 u sensitivity` of the error.
         """
-        probes = np.sqrt(magnitude)[:, None] * _probes(len(magnitude))
-        return float(np.square(self.forward(probes)).sum())
+        return float(np.square(self._probed(magnitude)).sum())
+
+    def damped_sensitivity(self, magnitude: Array, alpha: float) -> float:
+        """As `sensitivity`, for the norm of A without the penalty, which is that of predictions."""
+        half = self._probed(magnitude)
+        damping = alpha * np.square(self._triangular(half, "T")).sum()
+        return float(abs(np.square(half).sum() - damping))
+
+    def _probed(self, magnitude: Array) -> Array:
+        return self.forward(np.sqrt(magnitude)[:, None] * _probes(len(magnitude)))

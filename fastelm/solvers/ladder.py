@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..inputs.checks import Array, require_memory
-from ..kernels.compiling import F32
+from ..kernels.compiling import F64
 from ..layers.packed import Overflow
 from .cholesky import Indefinite
 from .dual import solve_dual
 from .gathering import gather
-from .precision import cheapest_dtype
+from .precision import Plan, cheapest_plan
 from .primal import Ridge, refine
 from .problem import Problem, Solution, for_each_target
 from .sums import Sums
@@ -42,20 +42,25 @@ def solve_problem(
     """Cholesky, refined if need be, else the SVD. `sums` are the problem's, if already gathered."""
     N, L, m = problem.shape
 
-    def by_sums(sums: Sums) -> Solution | None:
+    def by_plan(plan: Plan) -> Solution | None:
+        source = problem.with_stored_h() if plan.stores_h else problem
+        return by_sums(gather(source, plan.dtype)[0], source)
+
+    def by_sums(sums: Sums, problem: Problem = problem) -> Solution | None:
         noise = problem.float32_noise if sums.is_narrow else 0.0
         ridge = Ridge(sums, alpha, problem.fit_intercept, problem.n_threads, noise)
-        return refine(problem, ridge, "cholesky32" if sums.is_narrow else "cholesky")
+        bits = "16" if sums.coarseness else "32" if sums.is_narrow else ""
+        return refine(problem, ridge, f"cholesky{bits}")
 
     def attempts() -> Iterator[Callable[[], Solution | None]]:
         if sums is not None:
             yield lambda: by_sums(sums)
         elif L >= N:
             yield lambda: solve_dual(problem, alpha)
-        elif solver == "auto" and cheapest_dtype(problem, alpha) == F32:
-            yield lambda: by_sums(gather(problem, F32)[0])
+        elif solver == "auto" and (plan := cheapest_plan(problem, alpha, True)).dtype != F64:
+            yield lambda: by_plan(plan)
         if sums.is_narrow if sums else L < N:
-            yield lambda: by_sums(gather(problem)[0])
+            yield lambda: by_plan(Plan(F64))
 
     if solver != "svd":
         for attempt in attempts():

@@ -7,6 +7,7 @@ import numpy as np
 from ..inputs.checks import Array
 from ..inputs.rows import Block
 from ..kernels.gram import DEPTH
+from ..kernels.rounding import NOISE
 from .cholesky import Cholesky, Indefinite
 from .gathering import block_size
 from .problem import Problem, Solution
@@ -15,6 +16,7 @@ from .sums import Sums
 EPS = float(np.finfo(np.float64).eps)
 ROUNDING = 2 * EPS  # of an entry of float64 sums, relative to its magnitude
 MARGIN = 4  # an estimated error must be this many times smaller than the promise
+INTEGER_MARGIN = 2  # the noise in integer sums is known, not guessed
 _MOST_STEPS = 8
 _CAUTION = 2  # by which the rounding constants overstate the usual error
 
@@ -55,18 +57,35 @@ class Ridge:
         if alpha == 0 and near_cut_off(magnitudes.magnitude_h, sensitivity, sums.n_rows):
             raise Indefinite("the sums are too close to singular")
         self.amplification = rounding * float(np.sqrt(sensitivity)) + noise
-        self.error = self.amplification * self.size(self.coef, magnitudes.magnitude_y)
+        self.leak = 0.0  # the share of the residuals that rounding lets into the predictions
+        if sums.coarseness:
+            self._allow_for_integers(sensitivity)
+        explained = (self.coef * (self.system.hy + alpha * self.coef)).sum(axis=0)
+        self.squared_errors = np.maximum(self.system.yy - explained, 0)
+        self.error = self.error_of(self.coef, self.squared_errors, magnitudes.magnitude_y)
 
-    def size(self, coef: Array, extra: Array | float = 0.0) -> float:
-        """What rounding in the sums is multiplied by when they are solved for `coef`."""
-        squares = self.magnitudes.magnitude_h @ coef**2 + extra
-        return float(np.sqrt((squares / self.sums.spread).max()))
+    def _allow_for_integers(self, sensitivity: float) -> None:
+        """The sums are exactly those of H plus independent noise E, which moves the predictions by
+        E coef, of which L dimensions are fitted; by Eᵀ times the residuals; and by a bias, EᵀE.
+        """
+        sums, magnitude = self.sums, self.sums.magnitude_h
+        grain = NOISE * np.sqrt(sums.coarseness / magnitude.sum())
+        bias = grain**2 * sums.n_rows * np.sqrt(min(sensitivity, magnitude.max() / self.alpha))
+        self.amplification = np.hypot(self.amplification, grain * np.sqrt(len(magnitude)) + bias)
+        damped = self.factor.damped_sensitivity(magnitude, self.alpha)
+        # Noise in many directions keeps close to its expected size. Allow for its being in one.
+        self.leak = grain * np.sqrt(damped + 3 * min(damped, magnitude.max() / (4 * self.alpha)))
+
+    def error_of(self, coef: Array, residual_squares: Array, y_squares: Array | float = 0) -> float:
+        """How far rounding has moved the predictions of a solution from these sums."""
+        squares = self.amplification**2 * (self.magnitudes.magnitude_h @ coef**2 + y_squares)
+        return float(
+            np.sqrt(((squares + self.leak**2 * residual_squares) / self.sums.spread).max())
+        )
 
     def solution(self, solver: str = "cholesky") -> Solution:
-        system, coef = self.system, self.coef
-        explained = (coef * (system.hy + self.alpha * coef)).sum(axis=0)
-        mse = np.maximum(system.yy - explained, 0) / system.weight
-        return Solution(coef, system.intercept(coef), solver, len(coef), self.error, mse)
+        coef, mse = self.coef, self.squared_errors / self.system.weight
+        return Solution(coef, self.system.intercept(coef), solver, len(coef), self.error, mse)
 
 
 def _residual_sums(problem: Problem, coef: Array, intercept: Array) -> tuple[Array, Array, Array]:
@@ -90,8 +109,9 @@ def _residual_sums(problem: Problem, coef: Array, intercept: Array) -> tuple[Arr
 
 def refine(problem: Problem, ridge: Ridge, solver: str = "cholesky") -> Solution | None:
     """Correct the solution with residuals from the rows until it keeps the promise, if it can."""
-    solution, goal = ridge.solution(solver), problem.tolerance / MARGIN
-    sums, previous, solved = ridge.system, np.inf, ridge.coef
+    solution = ridge.solution(solver)
+    goal = problem.tolerance / (INTEGER_MARGIN if ridge.sums.coarseness else MARGIN)
+    sums, previous, expected = ridge.system, np.inf, ridge.error
     while not solution.error <= goal:
         products, total, squares = _residual_sums(problem, solution.coef, solution.intercept)
         offset = total / sums.weight * ridge.fit_intercept
@@ -101,15 +121,17 @@ def refine(problem: Problem, ridge: Ridge, solver: str = "cholesky") -> Solution
         size = float(np.sqrt((energy / ridge.sums.spread).max()))
         if not size < previous / 2 or solution.refinements == _MOST_STEPS:
             return None
-        # The step was solved from the same sums, so it is off in proportion to its own size. The
-        # step itself shows how far off the last solve was, should the estimate have been too low.
-        amplification = max(ridge.amplification / _CAUTION, size / ridge.size(solved, 1e-300))
+        # The step was solved from the same sums, so it is off in proportion to its own size. It
+        # also shows how far off the last solve really was, should the estimate have been too low.
+        moved = np.abs(energy - ridge.alpha * np.square(step).sum(axis=0))
+        surprise = np.sqrt((moved / ridge.sums.spread).max()) / (expected or 1)
+        expected = ridge.error_of(step, moved)
         solution = solution._replace(
             coef=solution.coef + step,
             intercept=solution.intercept + offset - sums.mean_h @ step,
-            error=amplification * ridge.size(step),
+            error=float(expected * max(1 / _CAUTION, surprise)),
             training_mse=squares / sums.weight,
             refinements=solution.refinements + 1,
         )
-        previous, solved = size, step
+        previous = size
     return solution

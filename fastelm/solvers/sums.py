@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..inputs.checks import Array
+from ..kernels.compiling import F64
+from ..kernels.gram import Gram
 from .lapack import add_outer, call, symmetric_product
 
 _CANCELLED = 1e-13  # of the weight that was removed: what is left is rounding, not rows
@@ -31,22 +33,22 @@ class Sums:
     # What rounding errors are proportional to: sums of squares that no removal has lowered.
     magnitude_h: Array
     magnitude_y: Array
-    is_narrow: bool = False  # whether H and its products were computed in float32
+    is_narrow: bool = False  # whether H and its products were computed in float32 or less
+    coarseness: float = 0.0  # if H was rounded to int16, the sum of its columns' squared steps
 
     @classmethod
-    def from_gram(
-        cls, gram: Array, yy: Array, n_rows: int, centre_h: Array, centre_y: Array
-    ) -> Sums:
+    def from_gram(cls, raw: Gram, yy: Array, n_rows: int, centre_h: Array, centre_y: Array) -> Sums:
         """From `[H - centre_h, 1]ᵀ W [H - centre_h, 1, Y - centre_y]`, which it takes over."""
-        L, m = len(centre_h), len(centre_y)
+        gram, L, m = raw.matrix, len(centre_h), len(centre_y)
         weight, hh = float(gram[L, L]), gram[:L, :L]
         offset_h, offset_y = gram[:L, L] / (weight or 1), gram[L, L + 1 : L + 1 + m] / (weight or 1)
         magnitude_h = hh.diagonal().copy()
         add_outer(hh, -weight, offset_h)
         hy = gram[:L, L + 1 : L + 1 + m] - weight * offset_h[:, None] * offset_y
         means = centre_h + offset_h, centre_y + offset_y
-        centred_yy, is_narrow = yy - weight * offset_y**2, centre_h.itemsize == 4
-        return cls(n_rows, weight, *means, hh, hy, centred_yy, magnitude_h, yy, is_narrow)
+        centred_yy = yy - weight * offset_y**2
+        rounding = raw.dtype != F64, float(np.square(raw.steps[:L], dtype=F64).sum())
+        return cls(n_rows, weight, *means, hh, hy, centred_yy, magnitude_h, yy, *rounding)
 
     def about_zero(self) -> Sums:
         """The sums for a fit without intercept: products of H and Y themselves."""
@@ -58,7 +60,7 @@ class Sums:
             self.yy + weight * mean_y**2,
             self.magnitude_h + weight * mean_h**2,
             self.magnitude_y + weight * mean_y**2,
-            self.is_narrow,
+            *(self.is_narrow, self.coarseness),
         )
 
     def with_targets(self, m: int) -> Sums:
@@ -126,7 +128,7 @@ def combine(terms: Iterable[tuple[float, Sums]]) -> Sums:
     weights = np.array([factor * sums.weight for factor, sums in present])
     weight = float(weights.sum())
     if abs(weight) < _CANCELLED * np.abs(weights).max():
-        return Sums(0, 0.0, *(np.zeros_like(getattr(first, f.name)) for f in fields(Sums)[2:-1]))
+        return Sums(0, 0.0, *(np.zeros_like(getattr(first, f.name)) for f in fields(Sums)[2:-2]))
     gaps_h = np.array([sums.mean_h - first.mean_h for _, sums in present])
     gaps_y = np.array([sums.mean_y - first.mean_y for _, sums in present])
     move_h, move_y = weights @ gaps_h / (weight or 1), weights @ gaps_y / (weight or 1)
@@ -150,5 +152,5 @@ def combine(terms: Iterable[tuple[float, Sums]]) -> Sums:
         sum(int(np.sign(factor)) * sums.n_rows for factor, sums in present),
         *(weight, first.mean_h + move_h, first.mean_y + move_y, hh, hy, yy),
         *(magnitude("magnitude_h", gaps_h, hh.diagonal()), magnitude("magnitude_y", gaps_y, yy)),
-        first.is_narrow,
+        *(first.is_narrow, max(abs(factor) * sums.coarseness for factor, sums in present)),
     )

@@ -13,14 +13,14 @@ import scipy.linalg
 
 from ..inputs.checks import Array
 from ..inputs.rows import Block
-from ..kernels.compiling import F32, F64
+from ..kernels.compiling import F64
 from ..kernels.threads import run_all
 from ..layers.layer import HiddenLayer
 from ..layers.packed import Overflow
 from ..model import Model
 from ..solvers.gathering import gather
 from ..solvers.ladder import require_room, solve_problem
-from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_dtype
+from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_plan
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums, combine
 from .curve import STEPS, UNVALIDATED_STEP, Curve, Pair, Readout, alpha_at, target_variance
@@ -114,9 +114,10 @@ class Chooser:
             expected = (
                 1.0 if self.start is None else alpha_at(self.start, problem.expected_alpha_unit)
             )
-            if cheapest_dtype(problem, self.alphas[0] if self.alphas else expected) == F32:
+            dtype = cheapest_plan(problem, self.alphas[0] if self.alphas else expected).dtype
+            if dtype != F64:
                 with contextlib.suppress(Overflow), np.errstate(all="ignore"):
-                    choice = self._validate(problem, method, sample, F32)
+                    choice = self._validate(problem, method, sample, dtype)
                     floor = 1.01 * LEAST_NARROW_ALPHA * choice.unit
                     if np.min(choice.alpha) > floor and np.isfinite(
                         choice.curve.loss(choice.curve.best())
@@ -159,7 +160,7 @@ class Chooser:
         curve = Curve(pairs, variance, problem.fit_intercept, problem.n_threads, refit)
         unit = total.system(problem.fit_intercept).alpha_unit * width / L
         if passes:
-            alpha = self.choose(curve, unit, len(passes) > 1, dtype == F32)
+            alpha = self.choose(curve, unit, len(passes) > 1, dtype != F64)
             held_out = self._predict_folds(problem, passes, sample, curve, alpha)
         else:
             spectrum, alphas = Spectrum(problem, total), self.candidates(unit)
