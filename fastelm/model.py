@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -274,14 +275,14 @@ def make_model(
         rank=solution.rank,
         solve_error=solution.error,
         refinements=solution.refinements,
-        training_error=float(np.sqrt(solution.training_mse.mean())),
+        training_error=math.sqrt(sum(solution.training_mse.tolist()) / len(intercept)),
         **facts,
     )
     return Model._from_fields(
         layer=layer,
         coef=coef[:, 0] if flat else coef,
         intercept=float(intercept[0]) if flat else intercept,
-        alpha=float(np.squeeze(alpha)) if flat or not np.ndim(alpha) else alpha,
+        alpha=alpha if isinstance(alpha, np.ndarray) and not flat else float(np.squeeze(alpha)),
         report=report,
         columns=layer.columns or columns,
         target_names=target_names,

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastelm import HiddenLayer, Model, reference
 from fastelm.kernels import gram, host
+from fastelm.kernels.compiling import I16
 from fastelm.kernels.tile import ROWS, multiply_tile, to_panels
 
 from .support import ROOT, exact_hidden, plain_layer, run_python
@@ -90,21 +91,53 @@ def test_ragged_prediction(N, L, m, dtype):
     assert (np.abs(model.outputs(X, dtype) - H @ model.coef - model.intercept) <= rounding).all()
 
 
+def summed(H, Y, dtype, centre=0.0, roots=1.0, n_threads=1):
+    """The Gram kernel's upper triangle, NumPy's, and the norms of the columns."""
+    (N, L), floats = H.shape, gram.float_type(dtype)
+    H, centre, roots = (
+        np.broadcast_to(*a).astype(floats, "C") for a in [(H, H.shape), (centre, L), (roots, N)]
+    )
+    found = gram.Gram(L, Y.shape[1], dtype)
+    found.add(H.__getitem__, centre, Y.copy(), roots, 0, n_threads)
+    A = np.column_stack([H - centre, np.ones(N), Y]) * roots[:, None]
+    ours = found.matrix[: L + 1, : A.shape[1]]
+    return np.triu(ours), np.triu(A[:, : L + 1].T @ A), np.linalg.norm(A, axis=0)
+
+
 @given(
-    N=st.sampled_from(around(gram.DEPTH, 2 * gram.DEPTH)),
+    N=st.sampled_from(around(gram.DEPTH, 2 * gram.DEPTH, 6 * gram.DEPTH)),
     L=st.sampled_from(WIDTHS),
-    m=st.sampled_from([1, 2, 30]),
-    dtype=st.sampled_from(DTYPES),
+    m=st.sampled_from([1, 2, 30, 100]),
+    dtype=st.sampled_from([*DTYPES, I16]),
     n_threads=st.sampled_from([1, 3]),
 )
-def test_ragged_gram_is_exact_on_integers(N, L, m, dtype, n_threads):
+def test_ragged_gram(N, L, m, dtype, n_threads):
+    """Floats are exact on small integers. Rounding to int16 leaves 1.3e-5 of the norms' product."""
     rng = np.random.default_rng(L)
-    H, centre, roots = (rng.integers(0, 4, size).astype(dtype) for size in [(N + 3, L), L, N + 3])
-    Y, rows = rng.integers(-4, 4, (N + 3, m)).astype(float), rng.permutation(N + 3)[:N]
-    found = gram.new_gram(L, m, dtype)
-    gram.add_rows(found, H, centre, Y, roots, rows, n_threads)
-    A = (np.column_stack([H - centre, np.ones(N + 3), Y]) * roots[:, None])[rows]
-    assert_array_equal(np.triu(found[: L + 1, : L + 1 + m]), np.triu(A[:, : L + 1].T @ A))
+    H, Y, centre, roots = (rng.integers(0, 4, size) * 1.0 for size in [(N, L), (N, m), L, N])
+    found, expected, norms = summed(H, Y, dtype, centre, roots, n_threads)
+    assert (np.abs(found - expected) <= (dtype == I16) * 1e-4 * norms * norms[: L + 1, None]).all()
+
+
+def test_int16_sums_neither_overflow_nor_lose_small_columns(rng):
+    H = rng.normal(size=(1024, 7)) * [1, 1, 1, 0, 1e-15, 1e12, 1]
+    H[:, 0], H[:, 1], H[5, 2] = -3, np.arange(1024) == 9, 1e6
+    found, expected, norms = summed(H, H[:, 6:] * 1e-19, I16)
+    assert (np.abs(found - expected) <= 1e-4 * norms * norms[:8, None]).all()
+
+
+def test_int16_errors_average_out_even_over_one_repeated_row(rng):
+    H = np.tile(rng.uniform(1, 2, 40), (100 * 512, 1))
+    found, expected, norms = summed(H, H[:, :1], I16)
+    assert np.abs((found - expected) / norms / norms[:41, None]).max() < 1e-5
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_int16_does_not_hide_what_is_not_finite(rng, value):
+    H = rng.normal(size=(100, 3))
+    H[50, 1] = value
+    with np.errstate(invalid="ignore"):
+        assert not np.isfinite(summed(H, H[:, :1], I16)[0][1, 1])
 
 
 @pytest.mark.parametrize(
@@ -123,7 +156,7 @@ def test_tile_follows_the_host_and_fits_its_registers(machine, features, expecte
     assert vectors * size // 8 % rows == 0
 
 
-@pytest.mark.parametrize("name", ["avx512", "neon"])
+@pytest.mark.parametrize("name", ["avx512", "avx", "neon"])
 def test_other_hosts_tiles_give_the_same_answers(name):
     """LLVM splits vectors that are too wide for this CPU, so their geometry can be run anywhere."""
     code = f"""
@@ -138,7 +171,7 @@ def test_other_hosts_tiles_give_the_same_answers(name):
         from tests import conftest, test_kernels as tests
         assert tests.gram.TILE is host.TILE
         tests.test_ragged_prediction()
-        tests.test_ragged_gram_is_exact_on_integers()
+        tests.test_ragged_gram()
         print("agreed")
     """
     assert run_python(code, cwd=ROOT) == "agreed\n"

@@ -47,6 +47,32 @@ def test_the_promise_on_badly_conditioned_layers(shape, alpha, dtype):
     assert gap(predicted, exact_predictions(layer, X, y, alpha), y) < PROMISE[dtype]
 
 
+@given(
+    L=st.sampled_from([1, 7, 8, 9, 22, 23, 24, 47, 100]),
+    m=st.sampled_from([None, 1, 26]),
+    N=st.sampled_from([101, 256, 257]),
+    dtype=st.sampled_from(["float64", "float32", "int64"]),
+    fit_intercept=st.booleans(),
+)
+def test_a_tiny_fit_is_the_same_past_the_door_as_through_it(L, m, N, dtype, fit_intercept):
+    (X, y), layer = smooth(N, 3, m), plain_layer(3, L)
+    X, options = X.astype(dtype, order="F"), {"layer": layer, "fit_intercept": fit_intercept}
+    model = fastelm.fit(X, y, alpha=0.1, **options)
+    assert model == fastelm.fit(X, y, alpha=0.1, n_threads=1, **options)
+    exact = fastelm.fit(X, y, alpha=0.1, solver="svd", **options)
+    assert_allclose(model.coef, exact.coef, atol=1e-9)
+    assert_allclose(model.intercept, exact.intercept, atol=1e-9)
+    assert model.report.training_error == pytest.approx(exact.report.training_error)
+
+
+@pytest.mark.parametrize("bad", ["X has NaN", "y has NaN", "alpha must be finite"])
+def test_a_tiny_fit_names_bad_input(bad):
+    X, y = smooth(50, 2)
+    X[3, 1], y[4] = np.nan if "X" in bad else 0, np.nan if "y" in bad else 0
+    with pytest.raises(ValueError, match=bad):
+        fastelm.fit(X, y, layer=plain_layer(2, 5), alpha=np.inf if "alpha" in bad else 1)
+
+
 def conditioned(rng, condition, N=2000, L=30):
     U, V = (np.linalg.qr(rng.normal(size=shape))[0] for shape in [(N, L), (L, L)])
     return U * np.geomspace(1, 1 / condition, L) @ V, U @ rng.normal(size=L) + rng.normal(

@@ -71,6 +71,7 @@ class Kernel(dict[np.dtype[Any], Any]):
         dtypes: Any = (F64, F32),
     ) -> None:
         self.function, self.name, self.build, self.dtypes = function, name, build, dtypes
+        self._entry_points: dict[np.dtype[Any], Any] = {}
         KERNELS.append(self)
 
     def __missing__(self, dtype: np.dtype[Any]) -> Any:
@@ -81,8 +82,10 @@ class Kernel(dict[np.dtype[Any], Any]):
 
     def unchecked(self, dtype: np.dtype[Any]) -> Any:
         """The function without Numba's dispatch, which takes microseconds. Types must be exact."""
-        (compiled,) = self[dtype].overloads.values()
-        return compiled.entry_point
+        if dtype not in self._entry_points:
+            (compiled,) = self[dtype].overloads.values()
+            self._entry_points[dtype] = compiled.entry_point
+        return self._entry_points[dtype]
 
     def _compile(self, dtype: np.dtype[Any]) -> Any:
         # Numba names cache files after the function. With a name for each variant, every file

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiling import F32, F64, I16, INDEX, kernel, reads, writes
+from .compiling import F32, F64, I16, INDEX, jitable, kernel, reads, writes
 from .host import CACHE_BYTES, TILE, aligned_empty, panel_width
 from .rounding import PAIRS, round_packs
 from .threads import run_all
@@ -35,8 +35,8 @@ def _pack_run(builder: Builder, row: Pointer, centre: Pointer, factor: Any, out:
         (out + j).store(((row + j).load() - (centre + j).load()) * factors)
 
 
-@kernel(lambda f: (reads(f, 2), reads(f, 1), reads(F64, 2), reads(f, 1), writes(f, 4)))
-def _pack(H: Array, centre: Array, Y: Array, roots: Array, packs: Array) -> None:
+@jitable
+def pack_rows(H: Array, centre: Array, Y: Array, roots: Array, packs: Array) -> None:
     """`packs[n, p, k, j]` is row `n * depth + k`, column `p * width + j` of the weighted rows."""
     L, m, n_panels, depth = H.shape[1], Y.shape[1], packs.shape[1], packs.shape[2]
     width = PANEL_BYTES // itemsize(packs)
@@ -59,8 +59,10 @@ def _pack(H: Array, centre: Array, Y: Array, roots: Array, packs: Array) -> None
                     packs[n, p, k, j] = roots[i] if j == ones else Y[i, j - ones - 1] * roots[i]
 
 
-@kernel(lambda f: (reads(f, 4), *[INDEX] * 4, writes(F64, 2)), F64, F32, PAIRS)
-def _multiply(packs: Array, total_depth: int, top: int, left: int, side: int, gram: Array) -> None:
+@jitable
+def multiply_packs(
+    packs: Array, total_depth: int, top: int, left: int, side: int, gram: Array
+) -> None:
     """Add to a square of `side` panels by `side`, or to its part that is not below the diagonal."""
     width = PANEL_BYTES // itemsize(packs)
     (height, stride), n_panels, size = gram.shape, packs.shape[1], packs.shape[2] * width
@@ -72,6 +74,14 @@ def _multiply(packs: Array, total_depth: int, top: int, left: int, side: int, gr
                     a = packs, (n * n_panels + q) * size + i - q * width
                     b, c = (packs, (n * n_panels + p) * size), (gram, i * stride + p * width)
                     multiply_tile(a, 1, width, b, depth, c, stride, True)
+
+
+_pack = kernel(lambda f: (reads(f, 2), reads(f, 1), reads(F64, 2), reads(f, 1), writes(f, 4)))(
+    pack_rows
+)
+_multiply = kernel(lambda f: (reads(f, 4), *[INDEX] * 4, writes(F64, 2)), F64, F32, PAIRS)(
+    multiply_packs
+)
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -75,9 +75,9 @@ class Guide(NamedTuple):
         shares = np.cumsum(self.relevance**2)
         axes = np.searchsorted(shares, draws[single, 3] * shares[-1])
         directions[single] = (np.arange(d) == axes[:, None]) * self.relevance
-        values = plain_product(typical, directions.T)
-        # Summed in row order, which NumPy's `sum` does not keep to for every width.
-        spread = np.sqrt(np.square(values).cumsum(axis=0)[-1] / len(values))
+        # The spare column keeps NumPy summing in row order, which it would not for L = 1.
+        values = plain_product(typical, np.vstack([directions, self.relevance]).T)
+        spread = np.sqrt(np.square(values).sum(axis=0)[:L] / len(values))
         # Along a rare column, the typical rows may not vary at all.
         least = (
             0.1 * np.sqrt(np.square(directions).sum(axis=1)) * (np.abs(typical).max() or 1) / _WILD

@@ -157,7 +157,7 @@ class HiddenLayer(Value):
     def _is_unscaled(self) -> bool:
         return self.limits is None and not self.shift.any() and bool((self.scale == 1).all())
 
-    @property
+    @cached_property
     def row_flops(self) -> int:
         """What a row of H costs, for sizing work."""
         return self.n_hidden * (_ACTIVATION_FLOPS + (0 if self.is_identity else 2 * self.n_inputs))

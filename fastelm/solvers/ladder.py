@@ -16,6 +16,7 @@ from .primal import Ridge, refine
 from .problem import Problem, Solution, for_each_target
 from .sums import Sums
 from .svd import solve_svd
+from .tiny import is_tiny, solve_tiny
 
 SOLVERS = ("auto", "cholesky", "svd")
 
@@ -52,11 +53,17 @@ def solve_problem(
         bits = "16" if sums.coarseness else "32" if sums.is_narrow else ""
         return refine(problem, ridge, f"cholesky{bits}")
 
+    def at_once() -> Solution | None:
+        X, Y, weights, _ = problem.rows.read()
+        return solve_tiny(problem.layer.hidden(X), Y, weights, alpha, problem.fit_intercept)
+
     def attempts() -> Iterator[Callable[[], Solution | None]]:
         if sums is not None:
             yield lambda: by_sums(sums)
         elif L >= N:
             yield lambda: solve_dual(problem, alpha)
+        elif is_tiny(problem.layer, problem.rows.X.n_rows, m) and not problem.rows.progress:
+            yield at_once
         elif solver == "auto" and (plan := cheapest_plan(problem, alpha, True)).dtype != F64:
             yield lambda: by_plan(plan)
         if sums.is_narrow if sums else L < N:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..inputs.rows import Rows
 from ..kernels.compiling import F32, F64, I16
 from ..kernels.gram import DEPTH
 from ..kernels.host import INTEGER_GAIN
@@ -41,7 +42,7 @@ def _is_large(problem: Problem) -> bool:
 
 def _may_store(problem: Problem) -> bool:
     X, L = problem.rows.X, problem.layer.n_hidden
-    in_memory = type(X.data) is np.ndarray and problem.rows.is_ordered
+    in_memory = type(problem.rows) is Rows and type(X.data) is np.ndarray
     return in_memory and 8 * X.n_rows * L <= _MOST_STORED * X.data.nbytes
 
 
