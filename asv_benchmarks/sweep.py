@@ -5,6 +5,7 @@ Run `python -m asv_benchmarks.sweep [pattern]`. It prints each speed-up, then th
 
 import fnmatch
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.linear_model import OrthogonalMatchingPursuit
 from sklearn.model_selection import KFold
 
 import fastelm
@@ -32,57 +34,102 @@ FORM_SHAPES = [(3000, 9, 77), (20_000, 100, 300)]
 _ALPHAS, _MEMBERS = np.logspace(-2, 2, 5), 5
 
 
-def _numpy_fit(given: Problem, y: Any = None, activation: str = "sigmoid") -> Any:
-    """It solves the smaller of the two systems, as anyone would."""
-    y = given.y if y is None else y
-    H = reference.transform(np.asarray(given.X), given.W, given.b, activation)
+def _ridge(H: np.ndarray, y: np.ndarray, alpha: float) -> np.ndarray:
+    """By the smaller of the two systems, as anyone would."""
     if len(H) >= H.shape[1]:
-        return reference.solve(H, y, given.alpha)
-    H -= H.mean(axis=0)
-    return H.T @ np.linalg.solve(H @ H.T + given.alpha * np.eye(len(H)), y - y.mean(axis=0))
+        return reference.solve(H, y, alpha)[0]
+    H = H - H.mean(axis=0)
+    return H.T @ np.linalg.solve(H @ H.T + alpha * np.eye(len(H)), y - y.mean(axis=0))
 
 
-def _numpy_folds(given: Problem, alphas: Any) -> None:
-    """Five folds, each with one H for all alphas, then the fit to all rows."""
-    H = reference.transform(given.X, given.W, given.b)
+def _fit(given: Problem, activation: str = "sigmoid", **changes: Any) -> np.ndarray:
+    X, y, _, W, b, alpha = given._replace(**changes)
+    return _ridge(reference.transform(_unframed(X), W, b, activation), y, alpha)
+
+
+def _predict(X: Any, *model: Any) -> np.ndarray:
+    return reference.predict(_unframed(X), *model)
+
+
+def _unframed(X: Any) -> Any:
+    return X.to_numpy() if isinstance(X, pd.DataFrame) else X
+
+
+def _draw(given: Problem) -> Problem:
+    """The classic recipe: standardised inputs and normal weights."""
+    X, rng = given.X, np.random.default_rng(0)
+    X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-300)
+    return given._replace(X=X, W=rng.normal(size=given.W.shape), b=rng.normal(size=given.b.shape))
+
+
+def _validate(H: np.ndarray, y: np.ndarray, alphas: Any) -> None:
+    """Five folds on one H, then the fit to all rows."""
     for known, new in KFold(5).split(H):
         for alpha in alphas:
-            H[new] @ reference.solve(H[known], given.y[known], alpha)[0]
-    reference.solve(H, given.y, given.alpha)
+            H[new] @ _ridge(H[known], y[known], alpha)
+    _ridge(H, y, alphas[0])
+
+
+def _hidden(given: Problem) -> np.ndarray:
+    return reference.transform(given.X, given.W, given.b)
+
+
+def _classify(given: Problem, labels: np.ndarray, calibrated: bool) -> None:
+    """To calibrate, NumPy only has to come up with held-out scores."""
+    H, Y = _hidden(given), 1.0 * (labels[:, None] == np.unique(labels))
+    _validate(H, Y, [given.alpha]) if calibrated else _ridge(H, Y, given.alpha)
+
+
+def _prune(given: Problem, width: int) -> None:
+    H = _hidden(given)
+    pursuit = OrthogonalMatchingPursuit(n_nonzero_coefs=width, precompute=True).fit(H, given.y)
+    _validate(H[:, pursuit.coef_ != 0], given.y, _ALPHAS)
+
+
+def _stream(given: Problem) -> None:
+    sums = fastelm.Accumulator(given.layer)
+    for X, y in zip(np.array_split(given.X, 4), np.array_split(given.y, 4), strict=True):
+        sums.add(X, y)
+    sums.solve(given.alpha)
 
 
 def calls(given: Problem) -> Iterator[tuple[str, Calls]]:
     X, y, layer, W, b, alpha = given
-    (N, L), plain = (len(X), len(b)), partial(_numpy_fit, given)
+    (N, L), plain = (len(X), len(b)), partial(_fit, given)
     fixed, drawn = {"layer": layer, "alpha": alpha}, {"n_hidden": L, "alpha": alpha}
     model = fastelm.fit(X, y, **fixed)
-    yield "transform", (partial(layer.transform, X), partial(reference.transform, X, W, b))
-    yield "predict", (partial(model.predict, X), partial(reference.predict, X, W, b, model.coef))
+    yield "transform", (partial(layer.transform, X), partial(_hidden, given))
+    yield "predict", (partial(model.predict, X), partial(_predict, X, W, b, model.coef))
     yield "fit", (partial(fastelm.fit, X, y, **fixed), plain)
-    yield "fit, drawing", (partial(fastelm.fit, X, y, **drawn), plain)
+    yield "fit, drawing", (partial(fastelm.fit, X, y, **drawn), lambda: _fit(_draw(given)))
     yield "estimator", (partial(fastelm.ELMRegressor(**fixed).fit, X, y), plain)
-    for k in (2, 100)[: 1 + (100 <= N <= 10**6)]:
+    for k in (2, 100)[: (N >= 5) + (100 <= N <= 10**6)]:
         labels = np.arange(N) % k
-        one_hot = lambda labels=labels: plain(1.0 * (labels[:, None] == np.unique(labels)))  # noqa: E731
-        yield f"{k} classes", (partial(fastelm.fit_classifier, X, labels, **fixed), one_hot)
+        ours = partial(fastelm.fit_classifier, X, labels, **fixed)
+        yield f"{k} classes", (ours, partial(_classify, given, labels, True))
+        yield (
+            f"{k} classes, cv=None",
+            (partial(ours, cv=None), partial(_classify, given, labels, False)),
+        )
     if N < 2 * L or N > 10**6:
         return
     H = layer.transform(X)
-    yield "solve", (partial(fastelm.solve, H, y, alpha=alpha), partial(reference.solve, H, y, alpha))
+    yield "solve", (partial(fastelm.solve, H, y, alpha=alpha), partial(_ridge, H, y, alpha))
+    yield "stream", (partial(_stream, given), plain)
+    yield "prune", (partial(fastelm.prune, model, X, y, L // 2), partial(_prune, given, L // 2))
 
-    def stream() -> None:
-        sums = fastelm.Accumulator(layer)
-        for rows in np.array_split(np.arange(N), 4):
-            sums.add(X[rows[0] : rows[-1] + 1], y[rows[0] : rows[-1] + 1])
-        sums.solve(alpha)
+    def tuned() -> None:
+        _validate(_hidden(_draw(given)), y, _ALPHAS)
 
-    folds = partial(_numpy_folds, given, _ALPHAS)
-    yield "stream", (stream, plain)
-    yield "defaults", (partial(fastelm.fit, X, y, n_hidden=L), folds)
-    yield "search", (partial(fastelm.search, X, y, [L], _ALPHAS), folds)
-    members = lambda: [plain() for _ in range(_MEMBERS)]  # noqa: E731
+    yield "defaults", (partial(fastelm.fit, X, y, n_hidden=L), tuned)
+    yield "search", (partial(fastelm.search, X, y, [L], _ALPHAS), tuned)
+
+    def members() -> None:
+        scaled = _draw(given)
+        for _ in range(_MEMBERS):
+            _fit(scaled)
+
     yield "ensemble", (partial(fastelm.fit_ensemble, X, y, _MEMBERS, **drawn), members)
-    yield "prune", (partial(fastelm.prune, model, X, y, L // 2), lambda: (plain(), plain()))
 
 
 def forms(given: Problem) -> Iterator[tuple[str, Calls]]:
@@ -95,22 +142,21 @@ def forms(given: Problem) -> Iterator[tuple[str, Calls]]:
         "sparse": scipy.sparse.csr_array(X * (np.abs(X) > 2.5)),
     }
     for name, form in inputs.items():
-        layer_as = [a.astype(np.float32 if name == "float32" else float) for a in (W, b, model.coef)]
-        as_array = partial(np.asarray, form) if name == "frame" else lambda form=form: form
-        theirs = lambda f=as_array, w=layer_as: reference.fit(f(), y.astype(w[0].dtype), *w[:2], alpha)  # noqa: E731
+        dtype = np.float32 if name == "float32" else np.float64
+        targets, weights, bias, coef = (array.astype(dtype) for array in (y, W, b, model.coef))
+        theirs = partial(_fit, given, X=form, y=targets, W=weights, b=bias)
         yield f"fit, {name}", (partial(fit, form, y), theirs)
-        predict = lambda f=as_array, w=layer_as: reference.predict(f(), *w)  # noqa: E731
-        yield f"predict, {name}", (partial(model.predict, form), predict)
-    weights, Y = np.arange(len(X)) % 3 + 0.5, np.outer(y, np.arange(300))
-    weighted = lambda: reference.solve(reference.transform(X, W, b), y, alpha, True, weights)  # noqa: E731
-    yield "fit, weights", (partial(fit, X, y, sample_weight=weights), weighted)
-    yield "fit, 300 targets", (partial(fit, X, Y), partial(_numpy_fit, given, Y))
-    many = fit(X, Y)
-    theirs = partial(reference.predict, X, W, b, many.coef, many.intercept)
+        theirs = partial(_predict, form, weights, bias, coef)
+        yield f"predict, {name}", (partial(model.predict, form), theirs)
+    w, Y = np.arange(len(X)) % 3 + 0.5, np.outer(y, np.arange(300))
+    ours, many = partial(fit, X, y, sample_weight=w), fit(X, Y)
+    yield "fit, weights", (ours, lambda: reference.solve(_hidden(given), y, alpha, True, w))
+    yield "fit, 300 targets", (partial(fit, X, Y), partial(_fit, given, y=Y))
+    theirs = partial(_predict, X, W, b, many.coef, many.intercept)
     yield "predict, 300 targets", (partial(many.predict, X), theirs)
     for name in reference.ACTIVATIONS:
         ours = partial(fit, X, y, layer=fastelm.HiddenLayer(W, b, name))
-        yield f"fit, {name}", (ours, partial(_numpy_fit, given, None, name))
+        yield f"fit, {name}", (ours, partial(_fit, given, name))
 
 
 def growth() -> float:
@@ -142,4 +188,5 @@ def main(pattern: str = "*") -> None:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Orthogonal matching")
     main(*sys.argv[1:])

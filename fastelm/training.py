@@ -41,7 +41,7 @@ _FEWEST_ADAPTING_ROWS, _CALIBRATING_ROWS = 50, 200
 _SMALL_SUMS_WIDTH, _SMALL_SUMS_WORK = 512, 1e10
 # An automatic width keeps N L² under the first, but not below the second, and d L under the third.
 _MOST_WORK, _LEAST_LARGE_WIDTH, _MOST_WEIGHTS = 1e12, 512, 2**24
-_WIDEST = 1920
+_WIDEST, _CHEAP_FACTOR_WIDTH = 1920, 256
 
 
 def automatic_width(n_distinct: int, d: int, validated: bool) -> int:
@@ -211,8 +211,10 @@ class Training:
                 wanted = splits_worth_scoring(L, N)
                 if self._start_step is not None:  # the pilot's splits have done the coarse work
                     wanted = min(wanted, 1 + int((CHEAP_WIDTH / L) ** 3))
-                if options.alphas == [0]:  # each split is a whole fit, and only calibrates
-                    wanted = min(wanted, -(-N_FOLDS * _CALIBRATING_ROWS // N))
+                if options.fixed_alpha and (L > _CHEAP_FACTOR_WIDTH or options.alphas == [0]):
+                    # Splits only calibrate. At alpha 0 each is a whole fit, else a factorisation.
+                    affordable = 0 if options.alphas == [0] else N // (4 * L)
+                    wanted = min(wanted, max(affordable, -(-N_FOLDS * _CALIBRATING_ROWS // N)))
                 if split is not None or wanted < N_FOLDS:
                     passes = [passes[0].only(slice(wanted) if split is None else [split])]
                     split = None if split is None else 0

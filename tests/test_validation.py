@@ -16,6 +16,7 @@ from sklearn.model_selection import (
 import fastelm
 from fastelm import reference
 from fastelm.inputs.sampling import row_keys
+from fastelm.solvers.dual import square_root
 from fastelm.validation.series import is_series
 
 from .support import exact_hidden, exact_predictions, gap, plain_layer, rows_of, smooth
@@ -159,3 +160,12 @@ def test_alpha_0_is_validated_on_the_rows(rng):
     assert report.validation_error == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=0.01)
     with pytest.raises(ValueError, match="too small for cv='loo'"):
         fastelm.fit(x, y, layer=layer, alpha=0, cv="loo")
+
+
+@pytest.mark.parametrize("alphas", [None, [0.0]], ids=["by Cholesky", "by QR"])
+def test_a_wide_layer_is_reduced_to_features_with_the_same_inner_products(rng, alphas):
+    H = rng.normal(size=(150, 40)) @ rng.normal(size=(40, 3000))
+    reduced = square_root(H, alphas, n_threads=2)
+    assert reduced.shape == (150, 150)
+    assert np.abs(reduced @ reduced.T - H @ H.T).max() < 1e-12 * np.square(H).sum(axis=1).max()
+    assert (np.linalg.matrix_rank(reduced) == 40) == (alphas is not None)

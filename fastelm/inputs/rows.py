@@ -37,6 +37,8 @@ class Block(NamedTuple):
         return len(self.position)
 
     def take(self, rows: Array | slice) -> Block:
+        if isinstance(rows, np.ndarray) and isinstance(self.X, np.ndarray):
+            return Block(*(array.take(rows, axis=0) for array in self))  # faster than indexing
         return Block(self.X[rows], self.Y[rows], self.weights[rows], self.position[rows])
 
     def with_targets(self, m: int) -> Block:

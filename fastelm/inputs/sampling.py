@@ -16,7 +16,6 @@ from .checks import Array
 from .rows import Block, Rows, concatenate
 from .table import Matrix
 
-_NO_COLUMNS = np.empty(0, np.int64)
 _LAST_KEY = np.uint64(2**64 - 1)
 _LEAST_ROWS = 64
 REPLICATES = 4  # rows per distinct X from which X alone no longer tells rows apart
@@ -26,7 +25,7 @@ def row_keys(X: Matrix) -> Array:
     keys = np.empty(X.shape[0], np.uint64)
     if isinstance(X, np.ndarray):
         starts = np.arange(len(X) + 1) * X.shape[1]
-        hash_rows[F64](X.ravel().view(np.uint64), starts, _NO_COLUMNS, keys)
+        hash_rows[F64](X.ravel().view(np.uint64), starts, np.arange(X.shape[1]), keys)
     else:
         starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
         hash_rows[F64](X.data.view(np.uint64), starts, columns, keys)

@@ -36,23 +36,31 @@ def _mix(bits: Any) -> Any:
     return bits ^ (bits >> np.uint64(31))
 
 
+@jitable
+def _terms(bits: Any, column: Any) -> tuple[Any, Any]:
+    """What one value adds to the upper and the lower half of its row's key."""
+    one, dropped = np.uint64(1), np.uint64(29)
+    salt = (np.uint64(column) + one) * np.uint64(0x9E3779B97F4A7C15)
+    rounded = (bits + np.uint64(0x0FFFFFFF) + (bits >> dropped & one)) >> dropped
+    mask = np.uint64(0) - np.uint64(bits << one != 0)
+    term = _mix(rounded + salt)
+    return term & mask, (term | one) * (bits ^ bits >> np.uint64(32)) & mask
+
+
 @kernel(lambda _: (reads("u8", 1), reads("i8", 1), reads("i8", 1), writes("u8", 1)))
 def hash_rows(values: Array, starts: Array, columns: Array, keys: Array) -> None:
-    """A key for each row of float64 bit patterns in CSR form. No `columns` means dense rows.
+    """A key for each row of float64 bit patterns in CSR form. Dense rows share one `columns`.
 
     Zeros add nothing, so sparse and dense rows agree. The upper half of a key sees only float32's
     digits, so keys sort alike whether or not the rows were rounded to float32.
     """
-    one, half, dropped = np.uint64(1), np.uint64(32), np.uint64(29)
+    one, half, is_shared = np.uint64(1), np.uint64(32), len(columns) < len(values)
     for i in range(len(keys)):
         coarse = fine = np.uint64(0)
-        for k in range(starts[i], starts[i + 1]):
-            bits = values[k]
-            column = columns[k] if len(columns) else k - starts[i]
-            salt = np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15)
-            rounded = (bits + np.uint64(0x0FFFFFFF) + (bits >> dropped & one)) >> dropped
-            present = np.uint64(bits << one != 0)
-            term = _mix(rounded + salt) * present
-            coarse += term
-            fine += (term | one) * (bits ^ bits >> half) * present
+        # Unsigned indices need no test for wrapping round, which lets the loop vectorise.
+        start, first_column = np.uint64(starts[i]), np.uint64(0 if is_shared else starts[i])
+        for k in range(np.uint64(starts[i + 1] - starts[i])):
+            upper, lower = _terms(values[start + k], columns[first_column + k])
+            coarse += upper
+            fine += lower
         keys[i] = _mix(coarse + one) >> half << half | _mix(fine + one) >> half

@@ -23,6 +23,7 @@ Array = NDArray[Any]
 _LARGEST_F32, _LARGEST_F64 = (float(np.finfo(kind).max) for kind in (np.float32, np.float64))
 _BATCH = 96  # rows that share one trip of W through the cache
 _STRIP_BYTES = 16 * 1024  # pre-activations wait in L1
+_MOST_DEPTH = CACHE_BYTES // PANEL_BYTES
 MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot product for each
 
 
@@ -52,36 +53,48 @@ def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> b
 
 
 @jitable
+def _activate(
+    strip: Array, place: int, n_rows: int, segments: Array, H: Array, top: int, left: int
+) -> None:
+    """Rows of `strip`, from `place` on, into H with their corner at `top` and `left`."""
+    start, stride = left, strip.shape[1]
+    for segment in range(len(segments)):
+        stop = min(segments[segment, 0], left + stride - OVERREAD)
+        for row in range(n_rows if stop > start else 0):
+            z, out = (place + row) * stride + start - left, (top + row) * H.shape[1] + start
+            call_address((strip, z), (H, out), stop - start, segments[segment, 1])
+        start = max(start, stop)
+
+
+@jitable
 def _project(
     X: Array, first: int, count: int, scaling: Array, panels: Array, segments: Array, H: Array
 ) -> bool:
     """`H[:count, :L]` for the rows `X[first:first + count]`."""
     n_panels, depth = panels.shape[0], panels.shape[1]
     width = PANEL_BYTES // itemsize(panels)
-    fitting = min(CACHE_BYTES // (depth * PANEL_BYTES), _STRIP_BYTES // (ROWS * PANEL_BYTES))
+    step = min(depth, _MOST_DEPTH)
+    fitting = min(CACHE_BYTES // (step * PANEL_BYTES), _STRIP_BYTES // (ROWS * PANEL_BYTES))
     group = max(1, fitting // 4 * 4 if fitting > 4 else fitting)  # fours fill whole vectors
-    stride = group * width
+    stride = group * width + OVERREAD
     scaled = np.empty((min(_BATCH, -(-count // ROWS) * ROWS), depth), panels.dtype)
-    strip = np.empty((ROWS, stride + OVERREAD), panels.dtype)
+    # Where W is taken in several steps, every row's sums must wait for the last.
+    strip = np.empty((ROWS if step == depth else len(scaled), stride), panels.dtype)
     finite = True
     for top in range(0, count, _BATCH):
         height = min(_BATCH, count - top)
         finite &= _scale(X, first + top, height, scaling, scaled)
         for left in range(0, n_panels, group):
-            for i in range(0, height, ROWS):
-                for p in range(left, min(left + group, n_panels)):
-                    a, b = (scaled, i * depth), (panels, p * depth * width)
-                    c = (strip, (p - left) * width)
-                    multiply_tile(a, depth, 1, b, depth, c, stride, False)
-                start = left * width
-                for segment in range(len(segments)):
-                    stop = min(segments[segment, 0], left * width + stride)
-                    if stop > start:
-                        for row in range(min(ROWS, height - i)):
-                            z = (strip, row * stride + start - left * width)
-                            out = (H, (top + i + row) * H.shape[1] + start)
-                            call_address(z, out, stop - start, segments[segment, 1])
-                        start = stop
+            for k in range(0, depth, step):
+                for i in range(0, height, ROWS):
+                    place = i % len(strip)
+                    for p in range(left, min(left + group, n_panels)):
+                        a, b = (scaled, i * depth + k), (panels, (p * depth + k) * width)
+                        c = (strip, place * stride + (p - left) * width)
+                        multiply_tile(a, depth, 1, b, min(step, depth - k), c, stride, k > 0)
+                    if k + step >= depth:
+                        n_rows = min(ROWS, height - i)
+                        _activate(strip, place, n_rows, segments, H, top + i, left * width)
     return finite
 
 

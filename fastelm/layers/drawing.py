@@ -96,6 +96,8 @@ class Survey:
 
     def for_drawing(self, drawing: Drawing) -> "Survey":
         """The same knowledge, for other activations or another weight scale."""
+        if drawing.init == "auto":
+            _ = self.typical  # found now, so that all twins share it
         twin = copy.copy(self)
         twin.drawing = drawing
         return twin

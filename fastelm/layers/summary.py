@@ -76,11 +76,14 @@ def robust_scaling(points: Array) -> tuple[Array, Array]:
     The deviation is capped, so outliers do not squash the rest. It is taken over the values that
     differ from the median, so a rare column is not blown up.
     """
-    n, columns = len(points), np.sort(points.T)
-    centre = columns[:, n // 2]
-    gaps = np.sort(np.abs(columns - centre[:, None]))
+    n, gaps = len(points), points.T.copy()
+    gaps.sort()
+    centre = gaps[:, n // 2].copy()
+    gaps -= centre[:, None]
+    np.abs(gaps, out=gaps).sort()
     differing = np.count_nonzero(gaps > _ROUNDING * np.abs(centre)[:, None], axis=1)
     cap = _OUTLIER * gaps[np.arange(len(gaps)), n - 1 - differing // 4]
-    capped = np.minimum(gaps / np.where(cap > 0, cap, 1)[:, None], 1)
-    mean_square = np.square(capped).sum(axis=1) / np.clip(2 * differing, 1, n)
-    return centre.copy(), cap * np.sqrt(mean_square) * (differing > min(_FEWEST_VALUES, n // 8))
+    gaps /= np.where(cap > 0, cap, 1)[:, None]
+    capped = np.minimum(gaps, 1, out=gaps)
+    mean_square = np.square(capped, out=gaps).sum(axis=1) / np.clip(2 * differing, 1, n)
+    return centre, cap * np.sqrt(mean_square) * (differing > min(_FEWEST_VALUES, n // 8))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..inputs.checks import Array
 from ..kernels.threads import run_all
-from .lapack import TILE, add_products, call
+from .lapack import TILE, call, subtract_products
 
 _PROBES = 8
 
@@ -32,7 +32,7 @@ def _factor_in_place(A: Array, n_threads: int) -> None:
         if stop < n:
             strips = [panel[:, j : j + tile] for j in range(0, n - stop, tile)]
             run_all(functools.partial(_divide, corner), strips, n_threads)
-            add_products(A[stop:, stop:], -1.0, panel, n_threads)
+            subtract_products(A[stop:, stop:], panel, n_threads)
 
 
 def _divide(corner: Array, strip: Array) -> None:

@@ -1,14 +1,20 @@
 """Ridge on the N x N matrix H Hᵀ, for layers wider than the data is long."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from ..inputs.checks import Array
-from .cholesky import Cholesky
-from .lapack import add_outer, add_products
+from ..kernels.compiling import F64
+from ..kernels.gram import Gram
+from .cholesky import Cholesky, Indefinite
+from .lapack import add_outer
 from .primal import MARGIN, ROUNDING, near_cut_off
 from .problem import Problem, Solution, middle
+
+_THREADED_FLOPS = 5e7
 
 
 class Centred(NamedTuple):
@@ -33,7 +39,8 @@ class Centred(NamedTuple):
                 offset = share @ values
                 values -= offset
                 mean += offset
-            values *= roots[:, None]
+            if (roots != 1).any():
+                values *= roots[:, None]
             return values, mean
 
         H = problem.layer.hidden(block.X, n_threads=problem.n_threads)
@@ -44,12 +51,33 @@ class Centred(NamedTuple):
         return cls(H, Y, roots, mean_h, mean_y, np.where(scatter > 0, scatter, size + (size == 0)))
 
 
+def row_products(H: Array, n_threads: int) -> Array:
+    """The upper triangle of H Hᵀ."""
+    (N, L), gram = H.shape, Gram(len(H), 0, F64)
+    n_threads = n_threads if N * N * L > _THREADED_FLOPS else 1
+    gram.add(
+        lambda span: H[:, span].T.copy(), np.zeros(N), np.empty((L, 0)), np.ones(L), 0, n_threads
+    )
+    return gram.matrix[:N, :N]
+
+
+def square_root(H: Array, alphas: list[float] | None, n_threads: int) -> Array:
+    """An N x N matrix F with F Fᵀ = H Hᵀ, as far as ridge can tell at these or automatic alphas."""
+    N, L = H.shape
+    if N * N * L > _THREADED_FLOPS:
+        K = row_products(H, n_threads)
+        rounding = ROUNDING * K.trace()  # added to the diagonal, it acts as a little more alpha
+        if alphas is None or alphas[0] > 1e4 * rounding:
+            with contextlib.suppress(Indefinite):
+                return np.triu(Cholesky(K, rounding, n_threads).R).T.copy()
+    return scipy.linalg.qr(H.T, mode="raw", check_finite=False)[1].T.copy()
+
+
 def solve_dual(problem: Problem, alpha: float) -> Solution | None:
     """None if rounding would break the promise."""
     H, Y, roots, mean_h, mean_y, spread = Centred.of(problem)
     N, L = H.shape
-    K = np.zeros((N, N))
-    add_products(K, 1.0, H, problem.n_threads, of_rows=True)
+    K = row_products(H, problem.n_threads)
     if problem.fit_intercept:
         # Centring made K singular along `roots`. Y has no part there, so filling it in is free.
         add_outer(K, (K.trace() / N or 1.0) / (roots @ roots), roots)

@@ -49,22 +49,30 @@ def add_outer(upper: Array, factor: float, vector: Array) -> None:
     call("dsyr", "L", len(upper), float(factor), np.ascontiguousarray(vector), 1, upper)
 
 
-def add_products(
-    upper: Array, factor: float, A: Array, n_threads: int, of_rows: bool = False
-) -> None:
-    """`upper += factor * A.T @ A`, or `A @ A.T` with `of_rows`, on the upper triangle."""
-    n, depth = len(upper), A.shape[1] if of_rows else len(A)
-    left, right = "TN" if of_rows else "NT"
+def subtract_products(upper: Array, A: Array, n_threads: int) -> None:
+    """`upper -= A.T @ A`, on the upper triangle."""
+    n, depth = len(upper), len(A)
 
-    def add_strip(stop: int) -> None:
+    def subtract_strip(stop: int) -> None:
         start = max(0, stop - TILE)
-        strip, width = A[start:stop] if of_rows else A[:, start:stop], stop - start
-        call("dsyrk", "L", left, width, depth, factor, strip, 1.0, upper[start:stop, start:stop])
+        strip, width = A[:, start:stop], stop - start
+        call("dsyrk", "L", "N", width, depth, -1.0, strip, 1.0, upper[start:stop, start:stop])
         if start:
-            above = upper[:start, start:stop]
-            call("dgemm", left, right, width, start, depth, factor, strip, A, 1.0, above)
+            call(
+                "dgemm",
+                "N",
+                "T",
+                width,
+                start,
+                depth,
+                -1.0,
+                strip,
+                A,
+                1.0,
+                upper[:start, start:stop],
+            )
 
-    run_all(add_strip, range(n, 0, -TILE), n_threads)
+    run_all(subtract_strip, range(n, 0, -TILE), n_threads)
 
 
 def symmetric_product(upper: Array, B: Array) -> Array:

@@ -63,7 +63,7 @@ class Accumulator:
         (shape, ledger), n_threads = self._state, thread_count(self.n_threads)
         rows, shape = shape.open(self.layer.n_inputs, X, y, sample_weight)
         row_bytes, before = rows.X.row_bytes + 8 * rows.n_targets, ledger.weight
-        size = -(-batch_rows(row_bytes) // rows.X.step) * rows.X.step
+        size = -(-batch_rows(row_bytes, self.layer.n_hidden) // rows.X.step) * rows.X.step
         with blas_threads(1):
             for block in rows.scan(lambda block: block, size, 1, "adding"):
                 require_summable(block, self.layer)

@@ -16,16 +16,17 @@ from ..solvers.problem import Problem, middle
 from ..solvers.sums import Sums, combine
 from ..validation.folds import N_FOLDS, hashed
 
-_WAITING_ROWS, _WAITING_BYTES, _WAITING_BATCHES = 2**16, 2**25, 2048
+_WAITING_ROWS, _WAITING_BATCHES, _LEAST_BYTES, _MOST_BYTES = 2**16, 2048, 2**23, 2**25
 _TYPICAL_ROWS = 64  # it takes this many rows to say what is wild among them
 _WILD = 1e3
 _MOST_WILD = 256
 _CANCELLED = 1e-12
 
 
-def batch_rows(row_bytes: int) -> int:
+def batch_rows(row_bytes: int, L: int) -> int:
     """Rows that are summed together: enough that work on L x L matrices is lost among them."""
-    return max(_TYPICAL_ROWS, min(_WAITING_ROWS, _WAITING_BYTES // row_bytes))
+    size = min(_MOST_BYTES, max(_LEAST_BYTES, 32 * L * L))
+    return max(_TYPICAL_ROWS, min(_WAITING_ROWS, size // row_bytes))
 
 
 def _netted(block: Block) -> Block:
@@ -65,7 +66,8 @@ class Ledger:
             waiting = (concatenate(list(waiting)),)
         weight = self.weight + float(block.weights.sum())
         grown = Ledger(self.layer, self.parts, self.held, waiting, size, weight)
-        return grown.settled(n_threads) if size >= batch_rows(row_bytes) else grown
+        is_due = size >= batch_rows(row_bytes, self.layer.n_hidden)
+        return grown.settled(n_threads) if is_due else grown
 
     def _summed(self, block: Block, n_threads: int) -> tuple[Sums, ...]:
         terms = [[(1.0, part)] for part in self.parts] or [[] for _ in range(N_FOLDS)]

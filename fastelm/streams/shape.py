@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..inputs.arrays import Names
+from ..inputs.checks import Array
 from ..inputs.rows import Block, Rows, weight_table
 from ..inputs.table import Table, features
 from ..layers.layer import HiddenLayer
@@ -55,15 +56,19 @@ class StreamShape(NamedTuple):
         )
 
 
+def _largest(values: Array) -> float:
+    return max(values.max(initial=0), -values.min(initial=0))
+
+
 def require_summable(block: Block, layer: HiddenLayer | None) -> None:
     """Rows are summed later, when it would be too late to refuse them."""
     X, rows = block.X, block.position
     if not isinstance(X, np.ndarray):
         X, rows = X.data[:, None], np.repeat(rows, np.diff(X.indptr))
-    elif layer is not None and np.abs(X).max(initial=0) > LARGEST * np.abs(layer.scale).min() / 2:
+    elif layer is not None and _largest(X) > LARGEST * np.abs(layer.scale).min() / 2:
         with np.errstate(over="ignore"):
             X = (X - layer.shift) / layer.scale
     for name, values, positions in ("X", X, rows), ("y", block.Y, block.position):
-        if np.abs(values).max(initial=0) > LARGEST:
+        if _largest(values) > LARGEST:
             row = positions[np.abs(values).max(axis=1).argmax()]
             raise ValueError(f"{name} has a value too large to be summed at row {row}")

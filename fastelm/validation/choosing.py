@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from ..inputs.checks import Array
 from ..inputs.rows import Block
@@ -18,6 +17,7 @@ from ..kernels.threads import run_all
 from ..layers.layer import HiddenLayer
 from ..layers.packed import Overflow
 from ..model import Model
+from ..solvers.dual import square_root
 from ..solvers.gathering import gather
 from ..solvers.ladder import require_room, solve_problem
 from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_plan
@@ -62,13 +62,13 @@ def predict_block(
 
 
 def _in_row_space(
-    problem: Problem, sample: Block, passes: list[Folds]
+    problem: Problem, sample: Block, passes: list[Folds], alphas: list[float] | None
 ) -> tuple[Problem, Block, list[Folds]]:
     """For L above N: N features with the same inner products give the same ridge predictions."""
     rows = problem.rows.read()
     H = problem.layer.hidden(rows.X, n_threads=problem.n_threads)
-    reduced = scipy.linalg.qr(H.T, mode="raw", check_finite=False)[1].T
-    block = rows._replace(X=np.ascontiguousarray(reduced), position=np.arange(rows.size))
+    reduced = square_root(H - H[0] if problem.fit_intercept else H, alphas, problem.n_threads)
+    block = rows._replace(X=reduced, position=np.arange(rows.size))
     picked = block.take(np.searchsorted(rows.position, sample.position))
     passes = [folds._replace(assign=partial(by_position, folds.assign(rows))) for folds in passes]
     smaller = replace(problem, layer=HiddenLayer.identity(rows.size), rows=block.as_rows())
@@ -130,7 +130,7 @@ class Chooser:
     ) -> Choice:
         (N, L, m), passes = problem.shape, [] if isinstance(method, str) else method
         if reduced := L > 1.5 * N:
-            problem, sample, passes = _in_row_space(problem, sample, passes)
+            problem, sample, passes = _in_row_space(problem, sample, passes, self.alphas)
         width = problem.layer.n_hidden
         require_room(width, 0, width, m, squares=4 + 2 * max([2] + [f.n_parts for f in passes]))
 
