@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.model_selection import train_test_split
 
 import fastelm
-from asv_benchmarks import races
+from asv_benchmarks import chart, races
 from asv_benchmarks.timing import side_by_side
 from asv_benchmarks.workloads import QUICK, WORKLOADS
 from fastelm import reference
@@ -82,6 +82,7 @@ def main() -> None:
     parser.add_argument("--size", nargs="+", default=[], metavar="NxdxL", help="fit these shapes")
     parser.add_argument("--rounds", type=int, default=2, help="turns for each contender")
     parser.add_argument("--json", type=Path, help="write the results to this file")
+    parser.add_argument("--chart", type=Path, help="draw the speed-ups to this SVG or PNG file")
     options = parser.parse_args()
     if options.list:
         print(*WORKLOADS, sep="\n")
@@ -90,7 +91,7 @@ def main() -> None:
     if options.workloads and not names:
         parser.error("no workload matches; see --list")
     started = time.perf_counter()
-    print(f"fastelm {fastelm.__version__} on {CPU_NAME}, {thread_count(None)} threads")
+    print(title := f"fastelm {fastelm.__version__} on {CPU_NAME}, {thread_count(None)} threads")
     if not names and not options.size:
         show_real_data("Iris", *load_iris(return_X_y=True), L=50)
         show_real_data("digits", *load_digits(return_X_y=True), L=500)
@@ -103,6 +104,9 @@ def main() -> None:
     print(f"\nFinished in {time.perf_counter() - started:.0f} s")
     if options.json:
         options.json.write_text(json.dumps({"cpu": CPU_NAME, "results": results}, indent=1))
+    if options.chart:
+        seconds = {name: {k: v["seconds"] for k, v in of.items()} for name, of in results.items()}
+        chart.draw(seconds, title, options.chart)
 
 
 if __name__ == "__main__":

@@ -115,20 +115,20 @@ def onnxruntime_predictor(model: fastelm.Model, dtype: str) -> Predictor:
     )
 
 
-def hpelm_model(kind: str, W: Array, b: Array, alpha: float) -> Any:
+def hpelm_model(kind: str, W: Array, b: Array, alpha: float, m: int = 1) -> Any:
     with warnings.catch_warnings(action="ignore"):
         import hpelm
 
     precision = "single" if W.dtype == np.float32 else "double"
-    model = getattr(hpelm, kind)(len(W), 1, batch=4096, precision=precision, norm=alpha, tprint=1e9)
+    model = getattr(hpelm, kind)(len(W), m, batch=4096, precision=precision, norm=alpha, tprint=1e9)
     model.add_neurons(len(b), "sigm", -W, -b)  # its sigmoid is 1 / (1 + exp(+z))
     return model
 
 
 def hpelm(X: Array, y: Array, W: Array, b: Array, alpha: float) -> Predictor:
-    model = hpelm_model("ELM", W, b, alpha)
-    model.train(X, y[:, None])
-    return lambda X: model.predict(X)[:, 0]
+    model = hpelm_model("ELM", W, b, alpha, y.size // len(y))
+    model.train(X, y.reshape(len(y), -1))
+    return lambda X: model.predict(X).reshape(-1, *y.shape[1:])
 
 
 def scikit_elm(X: Array, y: Array, W: Array, b: Array, alpha: float) -> Predictor:

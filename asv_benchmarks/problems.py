@@ -16,6 +16,7 @@ SHAPES = {
     "wide": (57_600, 784, 2048),
     "big": (48_000, 32, 4096),
 }
+REAL_WIDTHS = {"casp": 1024, "california": 1024, "shuttle": 512, "letter": 2048, "mnist": 2048}
 PROBE_ROWS = 2000
 
 
@@ -56,3 +57,12 @@ def problem(shape: str, dtype: str = "float64") -> Problem:
 def real_data(name: str) -> Any:
     """A data set from the folder that FASTELM_DATA names."""
     return np.load(Path(os.environ["FASTELM_DATA"]) / f"{name}.npz")
+
+
+def real_problem(name: str, dtype: str) -> Problem:
+    """All of a data set, with classes as 0/1 columns, at the alpha that validation picks."""
+    X, y = real_data(name)["X"].astype(dtype), real_data(name)["y"]
+    y = y[:, None] == np.unique(y) if y.dtype.kind == "U" else y
+    given = posed(X, y.astype(dtype), REAL_WIDTHS[name])
+    validated = fastelm.fit(X, given.y, layer=given.layer, fit_intercept=False)
+    return given._replace(alpha=validated.alpha)

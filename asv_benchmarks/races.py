@@ -11,7 +11,7 @@ import fastelm
 from fastelm import reference
 
 from . import peers
-from .problems import PROBE_ROWS, Problem, problem
+from .problems import PROBE_ROWS, Problem, problem, real_problem
 
 
 class Race(NamedTuple):
@@ -39,12 +39,19 @@ def fitting(given: Problem, fitters: dict[str, Any] = peers.FITTERS) -> Race:
         return fastelm.fit(X, y, alpha=alpha, **options).predict
 
     calls = {"fastelm": ours, "one thread": partial(ours, n_threads=1)}
+    calls["given layer"] = lambda: (
+        fastelm.fit(X, y, layer=layer, alpha=alpha, fit_intercept=False).predict
+    )
     calls |= {name: partial(fitter, X, y, W, b, alpha) for name, fitter in fitters.items()}
     return Race(calls, lambda predict: predict(X[:PROBE_ROWS]))
 
 
 def fit(shape: str, dtype: str = "float64") -> Race:
     return fitting(problem(shape, dtype))
+
+
+def real(name: str, dtype: str) -> Race:
+    return fitting(real_problem(name, dtype))
 
 
 def unregularised(shape: str) -> Race:

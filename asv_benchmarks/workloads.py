@@ -1,12 +1,13 @@
 """The one list of workloads. Every race has the contenders "fastelm" and "NumPy"."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from . import races, stream_races, workflow_races
-from .problems import SHAPES
+from .problems import REAL_WIDTHS, SHAPES
 
 WORKLOADS: dict[str, Callable[[], races.Race]] = {
     **{
@@ -14,6 +15,12 @@ WORKLOADS: dict[str, Callable[[], races.Race]] = {
         for race in (races.fit, races.predict)
         for shape in SHAPES
         for dtype in ("float64", "float32")
+    },
+    **{
+        f"real/{name}/{dtype}": partial(races.real, name, dtype)
+        for name in REAL_WIDTHS
+        for dtype in ("float64", "float32")
+        if "FASTELM_DATA" in os.environ
     },
     "transform/medium/float64": partial(races.transform, "medium"),
     "transform/medium/float32": partial(races.transform, "medium", "float32"),
@@ -37,7 +44,7 @@ WORKLOADS: dict[str, Callable[[], races.Race]] = {
     "row/estimator": partial(workflow_races.one_row, "estimator"),
 }
 
-# Short enough for a first look, and for comparing two commits.
+# Short enough for a first look.
 QUICK = [
     "fit/small/float64",
     "fit/tall/float64",
