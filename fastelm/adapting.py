@@ -17,13 +17,13 @@ from .inputs.sampling import capacity_for
 from .inputs.table import dense
 from .kernels.compiling import F32, F64
 from .kernels.threads import run_all
-from .layers.drawing import MARGIN, Survey
+from .layers.drawing import OVERSHOOT, Survey
 from .layers.guide import Guide
 from .layers.layer import HiddenLayer, draw_layer
 from .solvers.gathering import gather
 from .solvers.precision import unrefined_dtype
 from .solvers.problem import Problem
-from .solvers.sums import Sums, combine
+from .solvers.sums import Sums, total_of
 from .validation.choosing import HeldOut, predict_block
 from .validation.curve import (
     LOWEST_NARROW_STEP,
@@ -100,9 +100,8 @@ class Adapter:
         self.splits = usable[: min(N_FOLDS, enough)]
         self.sides = [sides[s] for s in self.splits]
         self.n_threads, self.is_random = n_threads, folds.is_random
-        self.inner_threads, self.outer_threads = (
-            (n_threads, 1) if len(self.sides) == 1 else (1, n_threads)
-        )
+        self.inner_threads = n_threads if len(self.sides) == 1 else 1
+        self.outer_threads = n_threads // self.inner_threads
 
     def _trial(self, guides: list[Guide], gain: float, start: int | None, seed: int) -> Trial:
         rows = self.sample.as_rows()
@@ -119,7 +118,7 @@ class Adapter:
 
         results = run_all(fit_chain, range(len(guides)), self.outer_threads)
         layers, pairs = [layer for layer, _ in results], [pair for _, pair in results]
-        total = combine((1, sums) for sums in pairs[0])
+        total = total_of(pairs[0])
         self.variance = target_variance(total, self.classify)
         curve = Curve(lambda: pairs, self.variance, True, self.n_threads)
         step = curve.descend(total.alpha_unit, start, total.is_narrow)
@@ -147,9 +146,8 @@ class Adapter:
             rival = np.where(Y > 0, -np.inf, predicted[chosen]).argmax(axis=1)
             contrast = Y - (rival[:, None] == np.arange(Y.shape[1]))
         else:
-            contrast = (
-                rng.choice([-1.0, 1.0], Y.shape) if Y.shape[1] > 1 else 1 + 0 * Y
-            ) / deviation
+            signs = rng.choice([-1.0, 1.0], Y.shape) if Y.shape[1] > 1 else np.ones_like(Y)
+            contrast = signs / deviation
         known = trial.pairs[chain][0]
         coef = readout[0]
         if trial.step > _SEARCHING_STEP and known.n_rows > 4 * self.width:
@@ -182,7 +180,8 @@ class Adapter:
         """The trial to keep, and its round. None goes on for as long as validation gains."""
         chains, plain = range(len(self.sides)), [self.survey.plain_guide for _ in self.sides]
         current = best = self._trial(plain, 1.0, None, self.seed)
-        kept, tries = 0, 2 * is_auto(self.survey.drawing.weight_scale)
+        kept = 0
+        tries = 2 if is_auto(self.survey.drawing.weight_scale) else 0  # steeper and gentler
         if tries and (not self.is_random or self.sample.size < _FEW_ROWS):
             nearly_linear = self._trial(plain, _NEARLY_LINEAR, current.step, self.seed)
             best = current if self._beats(current, nearly_linear) else nearly_linear
@@ -192,7 +191,7 @@ class Adapter:
             history.append(guides)
             current = self._trial(guides, current.gain, current.step, self.seed + number)
             if tries:  # keep to a direction of steepness while it gains, then try the other
-                step = current.step - 2 * (factor < 1)
+                step = current.step - 2 if factor < 1 else current.step  # gentler needs less alpha
                 other = self._trial(guides, current.gain * factor, step, current.seed)
                 if self._beats(other, current):
                     current, tries = other, 1  # the other direction would only lead back
@@ -224,7 +223,8 @@ class Adapter:
             return layer
         # Beyond its training range, an input that hardly matters can only do harm.
         low, high = layer.limits
-        inwards = (high - low) * MARGIN / (1 + 2 * MARGIN) * (1 - guide.relevance.clip(max=1) ** 2)
+        overshoot = (high - low) * OVERSHOOT / (1 + 2 * OVERSHOOT)
+        inwards = overshoot * (1 - guide.relevance.clip(max=1) ** 2)
         return layer._replace(limits=np.array([low + 0.99 * inwards, high - 0.99 * inwards]))
 
     def held_out(self, trial: Trial) -> HeldOut:

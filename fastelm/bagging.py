@@ -11,11 +11,12 @@ import numpy as np
 from .calibration import residual_quantiles
 from .classifier import Classifier
 from .ensemble import Ensemble, Vote
-from .fitting import Auto, ClassWeight, FitOptions, calibration_from, open_task
+from .fitting import calibration_from, open_task
 from .inputs import checks
 from .inputs.checks import Array, is_auto
 from .inputs.table import Table
-from .training import Options, Training
+from .options import Auto, ClassWeight, FitOptions, Options
+from .training import Training
 from .validation.choosing import HeldOut
 
 _VOTE_SHARES = (1e-3, 1.0)  # the calibration under which probabilities are the shares of the vote
@@ -68,11 +69,8 @@ def fit_ensemble(
     if vote and kind in (None, "multi-label"):
         raise ValueError("vote needs one class for each row")
 
-    N, rng, base = (
-        rows.X.n_rows,
-        checks.generator(checked.recipe.random_state),
-        Training(rows, checked),
-    )
+    N, base = rows.X.n_rows, Training(rows, checked)
+    rng = checks.generator(checked.recipe.random_state)
     members, held_out = [], []
     if bootstrap:
         weights = rows.all_weights()
@@ -90,7 +88,9 @@ def fit_ensemble(
         training = base.sibling(own_rows, own, classify=labels is not None)
         members.append(training.run())
         held_out += [training.held_out] if training.held_out else []
-        if bootstrap:
+        if not bootstrap:
+            base = training  # which has now learned more of these rows
+        else:
             predicted = members[-1].predict(rows.X, n_threads=checked.n_threads).reshape(N, -1)
             left_out += (draws == 0)[:, None] * predicted
             times += draws == 0
@@ -105,8 +105,15 @@ def fit_ensemble(
     residuals = None
     if unseen and labels is None:
         residuals = residual_quantiles(unseen.Y - unseen.predicted, unseen.weights)
-    assert members[0].report is not None
-    report = replace(members[0].report, seconds=time.perf_counter() - started)
+    reports = [member.report for member in members if member.report]
+    report = replace(
+        reports[0],
+        n_rows=rows.totals[0],
+        seconds=time.perf_counter() - started,
+        solve_error=max(own.solve_error for own in reports),
+        training_error=float(np.mean([own.training_error for own in reports])),
+        validation_error=unseen.error if unseen and len(unseen.Y) else None,
+    )
     fields = {"residuals": residuals, "oob_score": oob_score, "report": report}
     ensemble = (Vote if vote else Ensemble).of(members, **fields)
     if labels is None:

@@ -4,12 +4,11 @@ Python 3.11's has one lock for all instances of a class. It makes concurrent fit
 other, and a child forked while it is held waits for ever.
 """
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["cached_property"]
 
-if TYPE_CHECKING or sys.version_info >= (3, 12):
+if TYPE_CHECKING:
     from functools import cached_property
 else:
 

@@ -13,7 +13,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from .classifier import Classifier
-from .fitting import ClassWeight, FitOptions, train_classifier
+from .fitting import train_classifier
 from .inputs.checks import Array
 from .inputs.labels import Labels, OneHot, class_factors, encode, require_single_label
 from .inputs.rows import Rows, weight_table
@@ -21,7 +21,8 @@ from .inputs.table import Table, features
 from .integrations import needs_extra
 from .integrations.partitions import Partition, PartitionedRows, aligned, by_rows, once
 from .model import Model
-from .training import Options, Training
+from .options import ClassWeight, FitOptions, Options
+from .training import Training
 
 with needs_extra("dask"):
     import dask
@@ -34,6 +35,8 @@ def _options(given: Any) -> Options:
     cv = options.cv
     if not (cv is None or isinstance(cv, numbers.Integral | str)) or cv == "blocks":
         raise ValueError("on Dask, cv must be 'auto', a number of hashed folds, 'loo' or 'gcv'")
+    if options.progress:
+        raise ValueError("on Dask, drop progress: its dashboard and progress bars follow a fit")
     return options
 
 

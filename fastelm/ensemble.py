@@ -27,8 +27,12 @@ class Ensemble(Model):
         """The members' layers must share their scaling."""
         groups = tuple(group for member in members for group in member.layer.groups)
         intercepts, first = np.array([member.intercept for member in members]), members[0]
+        limits = first.layer.limits
+        if not all(same(member.layer.limits, limits) for member in members):
+            # Adapting draws each one's limits in, but never into the training range.
+            limits = np.mean([np.asarray(member.layer.limits) for member in members], axis=0)
         own = {
-            "layer": first.layer._replace(groups=groups),
+            "layer": first.layer._replace(groups=groups, limits=limits),
             "coef": np.concatenate([member.coef for member in members]) / len(members),
             "intercept": intercepts.mean(axis=0),
             "sizes": tuple(len(member.coef) for member in members),

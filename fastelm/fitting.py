@@ -1,11 +1,7 @@
 """`fit`, `solve` and `fit_classifier`."""
 
-import time
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, Unpack
-
-import numpy as np
+from typing import Any, Unpack
 
 from .calibration import UNCALIBRATED, calibrate, yes_or_no
 from .classifier import Classifier
@@ -14,70 +10,18 @@ from .inputs.checks import is_auto
 from .inputs.labels import Labels, looks_like_labels
 from .inputs.rows import Rows, weight_table
 from .inputs.table import Table, features
-from .kernels.compiling import F64
-from .kernels.projection import project
-from .layers.drawing import DrawingOptions
 from .layers.layer import HiddenLayer
-from .model import Model, make_model
-from .solvers.tiny import is_tiny, solve_tiny
-from .training import Options, Training
+from .model import Model
+from .options import Auto, ClassWeight, FitOptions, Options
+from .shortcut import fit_at_once
+from .training import Training
 from .validation.choosing import HeldOut
-
-Auto = Literal["auto"]
-ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
-
-
-class FitOptions(DrawingOptions, total=False):
-    layer: HiddenLayer | None
-    n_hidden: int | Auto
-    alpha: Any
-    solver: Literal["auto", "cholesky", "svd"]
-    fit_intercept: bool
-    cv: Any
-    adapt: int | Auto
-    alpha_per_target: bool
-    keep_sums: bool | Auto
-    n_threads: int | None
-    progress: bool
 
 
 def open_rows(X: Any, targets: Any, sample_weight: Any, options: Options) -> Rows:
     layer = options.layer
     table = features(X) if layer is None else features(X, layer.n_inputs, layer.columns)
     return Rows(table, targets, weight_table(sample_weight, table.n_rows), options.progress)
-
-
-def _fit_at_once(X: Any, y: Any, options: FitOptions) -> Model | None:
-    """A tiny fit of plain arrays on a given layer, where the door would take most of the time.
-
-    None for anything else, bad input included, so that the door can name the cause.
-    """
-    started, layer, alpha = time.perf_counter(), options.get("layer"), options.get("alpha", 0)
-    fit_intercept = options.get("fit_intercept", True)
-    if not (
-        type(X) is type(y) is np.ndarray
-        and type(layer) is HiddenLayer
-        and options.keys() <= {"layer", "alpha", "fit_intercept"}
-        and type(alpha) in (float, int, np.float64)
-        and type(fit_intercept) is bool
-        and X.dtype.char in "dfl"
-        and y.dtype.char in "dfl"
-        and y.ndim in (1, 2)
-        and X.shape == (len(y), layer.n_inputs)
-        and y.size
-        and 0 < alpha < np.inf
-        and layer.is_compiled
-        and is_tiny(layer, len(y), y.size // len(y))
-    ):
-        return None
-    X, Y = np.array(X, F64, order="C"), np.array(y, F64, order="C").reshape(len(y), -1)
-    H = np.empty((len(X), layer.n_hidden))
-    if not project.unchecked(F64)(X, *layer.packed(F64).arguments, H):
-        return None
-    if not (solution := solve_tiny(H, Y, np.ones(len(X)), alpha, fit_intercept)):
-        return None
-    seconds = time.perf_counter() - started
-    return make_model(layer, solution, alpha, y.ndim == 1, None, n_rows=len(X), seconds=seconds)
 
 
 def fit(X: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOptions]) -> Model:
@@ -101,7 +45,7 @@ def fit(X: Any, y: Any, *, sample_weight: Any = None, **options: Unpack[FitOptio
         n_threads: at most this many threads. By default, all that the process may use.
         progress: show a bar for each pass over the rows.
     """
-    if sample_weight is None and (model := _fit_at_once(X, y, options)):
+    if sample_weight is None and (model := fit_at_once(X, y, options)):
         return model
     checked = Options.of(**options)
     return Training(open_rows(X, Table(y, "y"), sample_weight, checked), checked).run()

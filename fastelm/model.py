@@ -18,11 +18,13 @@ from .inputs.rows import Rows
 from .inputs.table import Matrix, Table, features
 from .kernels import projection
 from .kernels.compiling import F32, F64
+from .kernels.sizes import round_up
 from .kernels.threads import blas_threads, thread_count
 from .kernels.tile import DOT_PADDING, to_panels
 from .layers.layer import HiddenLayer
+from .solvers.accuracy import PROMISE
 from .solvers.gathering import block_size
-from .solvers.problem import PROMISE, Solution
+from .solvers.problem import Solution
 from .solvers.sums import Sums
 from .values import Value
 
@@ -123,8 +125,9 @@ class Model(Value):
         """N values where y was 1-D, else N x m. They are float32 for float32 X, else float64."""
         if type(X) is np.ndarray and out is None and not progress and (call := self._row_call):
             kernel, arguments, shapes, m, flat = call
-            usable = n_threads is None or thread_count(n_threads)
-            if X.shape in shapes and X.dtype is F64 and X.flags.c_contiguous and usable:
+            if n_threads is not None:
+                thread_count(n_threads)  # only checks it
+            if X.shape in shapes and X.dtype is F64 and X.flags.c_contiguous:
                 few = np.empty((len(X), m))
                 if kernel(X, *arguments, few):
                     return few.ravel() if flat else few
@@ -233,7 +236,7 @@ class Model(Value):
         """What `kernels.projection.predict` takes between X and out."""
         if dtype not in self._packed:
             L, m = len(self.coef), self.n_targets
-            coef = np.zeros((-(-L // DOT_PADDING) * DOT_PADDING, m), dtype)
+            coef = np.zeros((round_up(L, DOT_PADDING), m), dtype)
             coef[:L] = self.coef.reshape(L, m)
             coef = (
                 coef.T[:, :, None].copy() if m <= projection.MOST_DOTS else to_panels(coef, dtype)

@@ -9,16 +9,17 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .classifier import Classifier
-from .fitting import Auto, ClassWeight, open_task, train_classifier
+from .fitting import open_task, train_classifier
 from .inputs import checks
 from .inputs.checks import Array, is_auto
 from .kernels.threads import blas_threads
 from .model import Model
+from .options import Auto, ClassWeight, Options
 from .solvers.gathering import gather
 from .solvers.problem import Problem
 from .solvers.selection import forward_selection
-from .solvers.sums import Sums, combine
-from .training import Options, Training
+from .solvers.sums import Sums, total_of
+from .training import Training
 from .validation.curve import LOWEST_STEP, Curve, Pair, alpha_at, target_variance
 from .validation.folds import CHEAP_WIDTH, splits_worth_scoring
 
@@ -99,7 +100,7 @@ def prune(
             parts: list[Sums] = gather(problem, assign=folds.assign, n_parts=folds.n_parts)
         else:
             parts = gather(problem)
-        total = combine((1, part) for part in parts)
+        total = total_of(parts)
         system, variance = total.system(options.fit_intercept), target_variance(total, classify)
         known = alpha_at(-4, system.alpha_unit) if wide.alpha is None else float(np.min(wide.alpha))
         penalty = max(known, alpha_at(LOWEST_STEP, system.alpha_unit) / _RELIEF)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .classifier import Classifier
-from .fitting import ClassWeight, open_task, train_classifier
+from .fitting import open_task, train_classifier
 from .inputs import checks
 from .inputs.checks import Array, Seed, is_auto
 from .inputs.labels import Labels
@@ -20,9 +20,10 @@ from .kernels.threads import blas_threads
 from .layers.layer import HiddenLayer, draw_layer
 from .layers.neurons import describe
 from .model import Model
+from .options import ClassWeight, Options
 from .solvers.ladder import require_room
 from .solvers.problem import Problem
-from .training import Options, Training
+from .training import Training
 from .validation.folds import WITHOUT_FOLDS, make_folds
 from .validation.grid import CLASS_SCORES, LOWER_IS_BETTER, REGRESSION_SCORES, Grid
 from .validation.spectrum import TOO_SMALL

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -16,16 +14,18 @@ from .inputs import checks
 from .inputs.checks import is_auto
 from .inputs.rows import Rows
 from .inputs.sampling import REPLICATES, Sample, capacity_for, sample_inputs, sample_rows
-from .kernels.threads import blas_threads, thread_count
-from .layers.drawing import Drawing, Survey
+from .kernels.sizes import ceil_div
+from .kernels.threads import blas_threads
+from .layers.drawing import Survey
 from .layers.layer import HiddenLayer, draw_layer
-from .model import Model, make_model, require_layer
+from .model import Model, make_model
+from .options import Options
 from .solvers.gathering import gather
-from .solvers.ladder import SOLVERS, require_room, solve_targets
-from .solvers.problem import Problem
-from .solvers.sums import combine
+from .solvers.ladder import require_room, require_squares, solve_problem
+from .solvers.problem import Problem, at_each_alpha
+from .solvers.sums import Sums, total_of
 from .validation.choosing import Choice, Chooser, HeldOut
-from .validation.curve import FEWEST_ROWS, UNVALIDATED_STEP, checked_alphas
+from .validation.curve import FEWEST_ROWS, UNVALIDATED_STEP
 from .validation.folds import (
     CHEAP_WIDTH,
     N_FOLDS,
@@ -51,58 +51,6 @@ def automatic_width(n_distinct: int, d: int, validated: bool) -> int:
     return int(max(16, min(wanted, affordable, _WIDEST, max(64, _MOST_WEIGHTS // d)) // 16 * 16))
 
 
-@dataclass
-class Options:
-    """`fit`'s options, checked before any row is read."""
-
-    layer: HiddenLayer | None = None
-    n_hidden: Any = "auto"
-    alpha: Any = "auto"
-    solver: str = "auto"
-    fit_intercept: bool = True
-    cv: Any = "auto"
-    adapt: Any = "auto"
-    alpha_per_target: bool = False
-    keep_sums: bool | str = False
-    n_threads: Any = None
-    progress: bool = False
-    drawing: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, **given: Any) -> Options:
-        own = {name: given.pop(name) for name in list(given) if name in cls.__annotations__}
-        if unknown := [name for name in given if name not in Drawing.__annotations__]:
-            raise TypeError(f"unknown option {unknown[0]!r}")
-        return cls(**own, drawing=given)
-
-    def __post_init__(self) -> None:
-        checks.choice(self.solver, "solver", SOLVERS)
-        for name in "fit_intercept", "alpha_per_target", "progress":
-            checks.flag(getattr(self, name), name)
-        if isinstance(self.cv, Iterator):
-            self.cv = list(self.cv)
-        self.n_threads, self.recipe = thread_count(self.n_threads), Drawing(**self.drawing)
-        if not is_auto(self.keep_sums):
-            checks.flag(self.keep_sums, "keep_sums")
-        self.alphas = checked_alphas(self.alpha)
-        self.fixed_alpha = self.alphas is not None and len(self.alphas) == 1
-        if self.cv is None and not self.fixed_alpha:
-            raise ValueError("cv=None turns validation off, so alpha must be one number")
-        given = list(self.drawing)
-        if not is_auto(self.n_hidden):
-            self.n_hidden = checks.count(self.n_hidden, "n_hidden")
-            given.append("n_hidden")
-        if self.layer is not None and require_layer(self.layer) and given:
-            raise ValueError(f"a given layer is used as it is: drop {', '.join(given)}")
-        classic = self.layer is not None or self.recipe.init != "auto"
-        if is_auto(self.adapt):
-            self.rounds = 0 if classic or self.fixed_alpha else None
-        else:
-            self.rounds = checks.count(self.adapt, "adapt", least=0)
-            if self.rounds and classic:
-                raise ValueError("adapt redraws the layer, so it cannot go with layer or init")
-
-
 class Training:
     """One fit. Each thing that takes a pass over the rows is found once, and only if needed."""
 
@@ -113,7 +61,7 @@ class Training:
         self._started = time.perf_counter()
         self._honest_split: int | None = None  # the one split that the layer has not learned from
         self._start_step: int | None = None
-        self._rounds_kept, self._has_hashed_parts = 0, False
+        self._rounds_kept = 0
         layer = options.layer
         L = options.n_hidden if layer is None else layer.n_hidden
         if not is_auto(L):
@@ -197,67 +145,78 @@ class Training:
             return L <= _SMALL_SUMS_WIDTH and N * L * L <= _SMALL_SUMS_WORK
         return bool(self.options.keep_sums)
 
+    def _splits_to_score(self, problem: Problem) -> list[Folds]:
+        """All of `passes`, unless they are our own hashed folds and fewer will do."""
+        options, folds, (N, L, _) = self.options, self.passes[0], problem.shape
+        if not (is_auto(options.cv) and folds.is_random):
+            return self.passes
+        if self._honest_split is not None:
+            return [folds.only([self._honest_split])]
+        wanted = splits_worth_scoring(L, N)
+        if self._start_step is not None:  # the pilot's splits have done the coarse work
+            wanted = min(wanted, 1 + int((CHEAP_WIDTH / L) ** 3))
+        if options.fixed_alpha and (L > _CHEAP_FACTOR_WIDTH or options.alphas == [0]):
+            # Splits only calibrate. At alpha 0 each is a whole fit, else a factorisation.
+            affordable = 0 if options.alphas == [0] else N // (4 * L)
+            wanted = min(wanted, max(affordable, ceil_div(N_FOLDS * _CALIBRATING_ROWS, N)))
+        return self.passes if wanted == N_FOLDS else [folds.only(slice(wanted))]
+
     def _validate(self, problem: Problem, chooser: Chooser) -> Choice | None:
         options, cv, split = self.options, self.options.cv, self._honest_split
-        if cv is None or (is_auto(cv) and options.fixed_alpha and not self.classify):
-            return None
-        if is_auto(cv) and self.n_distinct < FEWEST_ROWS:
+        is_needless = options.fixed_alpha and not self.classify
+        if cv is None or (is_auto(cv) and (is_needless or self.n_distinct < FEWEST_ROWS)):
             return None
         if isinstance(cv, str) and cv in WITHOUT_FOLDS:
             choice, split = chooser.validate(problem, cv, self.sample.block), None
         else:
-            (N, L, _), passes = problem.shape, self.passes
-            if is_auto(cv) and passes[0].is_random:
-                wanted = splits_worth_scoring(L, N)
-                if self._start_step is not None:  # the pilot's splits have done the coarse work
-                    wanted = min(wanted, 1 + int((CHEAP_WIDTH / L) ** 3))
-                if options.fixed_alpha and (L > _CHEAP_FACTOR_WIDTH or options.alphas == [0]):
-                    # Splits only calibrate. At alpha 0 each is a whole fit, else a factorisation.
-                    affordable = 0 if options.alphas == [0] else N // (4 * L)
-                    wanted = min(wanted, max(affordable, -(-N_FOLDS * _CALIBRATING_ROWS // N)))
-                if split is not None or wanted < N_FOLDS:
-                    passes = [passes[0].only(slice(wanted) if split is None else [split])]
-                    split = None if split is None else 0
-                self._has_hashed_parts = passes is self.passes and not self.replicated
+            passes = self._splits_to_score(problem)
             choice = chooser.validate(problem, passes, self.sample.block)
+            if split is not None and passes is not self.passes:
+                split = 0  # it was the only one
         if split is not None:
             self.held_out = choice.held_out[split]
         elif self.held_out is None:
-            self.held_out = HeldOut.joined(choice.held_out)
+            self.held_out = HeldOut.joined(list(choice.held_out.values()))
         return choice
+
+    def _sums_to_keep(self, problem: Problem, choice: Choice | None) -> tuple[Sums, ...]:
+        """Those of each fold as a stream would hash them, which validation may have gathered."""
+        if choice and choice.sums and is_auto(self.options.cv) and not self.replicated:
+            scored = self._splits_to_score(problem)
+            if scored is self.passes and scored[0].is_random:
+                return tuple(choice.parts)
+        require_squares(8, problem.layer.n_hidden)
+        return tuple(gather(problem, assign=hashed().assign, n_parts=N_FOLDS))
 
     def run(self) -> Model:
         options, rows = self.options, self.rows
         with blas_threads(1):
             problem = Problem(self.draw(), rows, options.fit_intercept, self.n_threads)
-            keep, kept = self._keeps_sums(problem), None
-            may_narrow = options.solver == "auto" and not keep
+            keep = self._keeps_sums(problem)
             chooser = Chooser(
                 options.alphas,
                 options.alpha_per_target,
                 self.classify,
                 self._start_step,
-                may_narrow,
+                may_narrow=options.solver == "auto" and not keep,
             )
             choice = self._validate(problem, chooser)
-            sums = None if choice is None else choice.sums
-            if keep and choice and sums and self._has_hashed_parts:
-                kept = tuple(choice.parts)
-            elif keep:
-                require_room(problem.layer.n_hidden, 0, problem.layer.n_hidden, 1, squares=8)
-                kept = tuple(gather(problem, assign=hashed().assign, n_parts=N_FOLDS))
-                sums = combine((1, part) for part in kept)
-            if choice is None and not options.fixed_alpha:
+            kept = self._sums_to_keep(problem, choice) if keep else None
+            sums = (choice and choice.sums) or (total_of(kept) if kept else None)
+            if choice:
+                alpha = choice.alpha
+            elif options.alphas and options.fixed_alpha:
+                alpha = options.alphas[0]
+            else:
                 sums = sums or gather(problem)[0]
-            unit = sums.system(options.fit_intercept).alpha_unit if sums and not choice else 1.0
-            alpha = choice.alpha if choice else chooser.without_validation(unit)
-            solution = solve_targets(problem, alpha, options.solver, sums)
+                alpha = chooser.without_validation(sums.system(options.fit_intercept).alpha_unit)
+            solve = partial(solve_problem, problem, solver=options.solver, sums=sums)
+            solution = at_each_alpha(solve, alpha)
         residuals, facts = None, {} if choice is None else choice.curve.facts(alpha)
         if self.held_out is not None and len(self.held_out.Y):
-            Y, predicted, weights = self.held_out
             if self._rounds_kept:  # the curve's other rows helped to shape the layer
-                squares = np.square(Y - predicted).mean(axis=1)
-                facts["validation_error"] = float(np.sqrt(np.average(squares, weights=weights)))
+                facts["validation_error"] = self.held_out.error
+            Y, predicted, weights = self.held_out
             residuals = None if self.classify else residual_quantiles(Y - predicted, weights)
         assert rows.y is not None
         return make_model(

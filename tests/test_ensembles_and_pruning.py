@@ -103,3 +103,11 @@ def test_the_estimators_take_members_and_pruning():
     classifier = fastelm.ELMClassifier(n_members=3, prune=25, **QUICK).fit(X, LABELS == "a")
     assert classifier.model_.model.layer.n_hidden == 25
     assert classifier.score(X_NEW, LABELS_NEW == "a") > 0.85
+
+
+def test_an_ensembles_report_is_of_all_rows_and_its_out_of_bag_error():
+    X, y = smooth(2000, 3)
+    ensemble = fastelm.fit_ensemble(X, y, 20, True, n_hidden=30, alpha=0.1, random_state=0)
+    assert ensemble.report.n_rows == 2000
+    expected = y.std() * np.sqrt(1 - ensemble.oob_score)
+    assert ensemble.report.validation_error == pytest.approx(expected, rel=1e-3)

@@ -48,7 +48,7 @@ KINDS = [
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("plan", [Plan(F32), Plan(I16), Plan(I16, stores_h=True)], ids=str)
 def test_every_plan_keeps_the_promise(monkeypatch, plan, dtype, kind):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_: plan)
+    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: plan)
     X, y, layer, options = awkward(kind)
     X, ran = X.astype(dtype), set()
     for alpha in 100, 1, 1e-2, 1e-5:
@@ -61,7 +61,7 @@ def test_every_plan_keeps_the_promise(monkeypatch, plan, dtype, kind):
 
 @pytest.mark.parametrize("alpha", [100, 1, 0.1])
 def test_the_estimate_of_integer_noise_is_close(monkeypatch, alpha):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_: Plan(I16))
+    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(I16))
     (X, y), layer = smooth(20_000, 20, noise=0.5), plain_layer(20, 300)
     X = X.astype(F32)
     model = fastelm.fit(X, y, layer=layer, alpha=alpha)
@@ -71,7 +71,7 @@ def test_the_estimate_of_integer_noise_is_close(monkeypatch, alpha):
 
 
 def test_threads_do_not_change_the_rounding(monkeypatch):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_: Plan(I16))
+    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(I16))
     (X, y), layer = smooth(6000, 5), plain_layer(5, 800)
     one, two = (fastelm.fit(X.astype(F32), y, layer=layer, alpha=9, n_threads=n) for n in (1, 2))
     assert one == two
@@ -94,6 +94,14 @@ def test_the_plan_follows_the_costs(monkeypatch, shape, dtype, gain, alpha, expe
     X, y = smooth(N, d)
     problem = Problem(plain_layer(d, L), rows_of(X.astype(dtype), y))
     assert cheapest_plan(problem, alpha, may_store=True) == expected
+
+
+def test_h_is_never_stored_for_rows_on_disk(monkeypatch, tmp_path):
+    monkeypatch.setattr(precision, "INTEGER_GAIN", 2)
+    X, y = smooth(20_000, 700)
+    np.save(tmp_path / "X.npy", X)
+    problem = Problem(plain_layer(700, 2000), rows_of(np.load(tmp_path / "X.npy", "r"), y))
+    assert not cheapest_plan(problem, 10, may_store=True).stores_h
 
 
 @pytest.mark.parametrize("name", ["casp", "letter", "mnist"])

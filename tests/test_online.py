@@ -1,5 +1,6 @@
 import copy
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -86,3 +87,11 @@ def test_published_results_one_by_one(rng, data, name):
     assert name in PAPERS
     figure, classify = published_figure(rng, data(name), name, train)
     assert figure >= 0.98 * ONE_BY_ONE[name] if classify else figure <= 1.02 * ONE_BY_ONE[name]
+
+
+def test_a_learner_mapped_read_only_from_a_file_goes_on(tmp_path):
+    X, y = smooth(50, 3)
+    online = OnlineELM(plain_layer(3, 20), 0.1).update(X[:49], y[:49])
+    joblib.dump(online, tmp_path / "online")
+    loaded = joblib.load(tmp_path / "online", mmap_mode="r")
+    assert loaded.update(X[49], y[49]).model == online.update(X[49], y[49]).model

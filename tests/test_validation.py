@@ -169,3 +169,14 @@ def test_a_wide_layer_is_reduced_to_features_with_the_same_inner_products(rng, a
     assert reduced.shape == (150, 150)
     assert np.abs(reduced @ reduced.T - H @ H.T).max() < 1e-12 * np.square(H).sum(axis=1).max()
     assert (np.linalg.matrix_rank(reduced) == 40) == (alphas is not None)
+
+
+def test_a_split_whose_test_rows_have_no_weight_is_passed_over():
+    X, y = smooth(3000, 3)
+    y, rows = y + np.sin(3 * X[:, 0]), np.arange(3000)
+    cv = [(rows[500:], rows[:500]), (rows[:2000], rows[2000:])]
+    model = fastelm.fit(
+        X, y, sample_weight=rows >= 500, cv=cv, n_hidden=100, adapt=1, random_state=0
+    )
+    low, high = model.predict_interval(X[:500])
+    assert 0.8 < np.mean((low < y[:500]) & (y[:500] < high)) < 0.97

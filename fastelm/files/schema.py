@@ -15,7 +15,7 @@ from ..inputs.arrays import Names
 from ..inputs.checks import Array
 from ..inputs.rows import Block
 from ..inputs.table import dense
-from ..kernels.rotations import new_factor
+from ..kernels.compiling import F64
 from ..layers.layer import HiddenLayer
 from ..layers.neurons import Group, Link, check_activation, describe, link, neurons
 from ..model import Model, Report
@@ -41,7 +41,7 @@ def _group_tree(group: Group) -> Tree:
 
 
 def _sums_tree(sums: Sums) -> Tree:
-    saved = {k: v for k, v in vars(sums).items() if k not in ("is_narrow", "coarseness")}
+    saved = {k: v for k, v in vars(sums).items() if k not in ("dtype", "coarseness")}
     return saved | {"hh": np.triu(sums.hh)}
 
 
@@ -83,15 +83,11 @@ def to_tree(obj: Any) -> Tree:
             "waiting": list(map(_rows_tree, ledger.waiting)),
         }
     if isinstance(obj, OnlineELM):
-        used = 1 + obj.layer.n_hidden + (obj._shape.n_targets or 0)
-        return {
-            name: getattr(obj, name) for name in ("alpha", "forgetting", "fit_intercept", "n_rows")
-        } | {
+        state = obj.__getstate__()
+        return state | {
             "type": "online",
             "layer": to_tree(obj.layer),
-            "shape": obj._shape._asdict(),
-            "penalty": obj._penalty,
-            "factor": None if obj._R is None else obj._R[:, :used],
+            "shape": state["shape"]._asdict(),
         }
     raise TypeError(
         f"cannot save a {type(obj).__name__}: save takes a layer, model, classifier, ensemble, "
@@ -133,7 +129,7 @@ def _parts(trees: list[Tree], L: int, m: int) -> tuple[Sums, ...]:
         Sums(
             int(tree["n_rows"]),
             _number(tree["weight"]),
-            is_narrow=False,
+            dtype=F64,
             coarseness=0.0,
             **{name: _floats(tree, name, *shape) for name, shape in shapes.items()},
         )
@@ -238,21 +234,19 @@ class Reader:
         held, waiting = (_blocks(tree[name], layer.n_inputs, m) for name in ("held", "waiting"))
         weight, n_waiting = _number(tree["weight"]), sum(block.size for block in waiting)
         _require(weight == 0 or parts or held or waiting, "it has a weight but no rows")
-        accumulator = Accumulator(layer)
-        accumulator._state = shape, Ledger(layer, parts, held, waiting, n_waiting, weight)
-        return accumulator
+        return Accumulator.restored(shape, Ledger(layer, parts, held, waiting, n_waiting, weight))
 
     def _online(self, tree: Tree) -> OnlineELM:
         layer, shape, m = self._stream(tree)
-        online, L = (
-            OnlineELM(layer, tree["alpha"], tree["forgetting"], tree["fit_intercept"]),
-            layer.n_hidden,
-        )
-        online._shape, online._penalty = shape, _floats(tree, "penalty", L)
-        online.n_rows = checks.count(tree["n_rows"], "n_rows", least=0)
         _require((tree["factor"] is None) == (m == 0), "the factor and the targets")
-        if m:
-            factor = _floats(tree, "factor", 1 + L, 1 + L + m)
-            online._R = new_factor(L, m, 0.0)
-            online._R[:, : 1 + L + m] = np.triu(factor)
+        L = layer.n_hidden
+        checked = {
+            "layer": layer,
+            "shape": shape,
+            "n_rows": checks.count(tree["n_rows"], "n_rows", least=0),
+            "penalty": _floats(tree, "penalty", L),
+            "factor": np.triu(_floats(tree, "factor", 1 + L, 1 + L + m)) if m else None,
+        }
+        online = OnlineELM.__new__(OnlineELM)
+        online.__setstate__(tree | checked)
         return online

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.sizes import round_up
 from .checks import Array, require_memory
 from .rows import Block, Rows
 from .table import Matrix, Table, is_sparse, is_stored, stored_rows
@@ -24,10 +25,9 @@ def _overlap(out: Any, source: Any) -> bool:
     )
 
 
-def checked_out(out: Any, X: Table, shape: tuple[int, ...], dtype: np.dtype[Any] | None) -> Any:
-    """The caller's array if it can take the result, or a new one. No dtype means labels."""
+def checked_out(out: Any, X: Table, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """The caller's array if it can take the result, or a new one."""
     if out is None:
-        assert dtype is not None
         size = float(np.prod(shape, dtype=float)) * dtype.itemsize
         require_memory(size, f"a result of shape {shape}", "pass an array on disk as out")
         return np.empty(shape, dtype)
@@ -35,7 +35,7 @@ def checked_out(out: Any, X: Table, shape: tuple[int, ...], dtype: np.dtype[Any]
         raise TypeError(f"out must be a NumPy, HDF5 or Zarr array, not {type(out).__name__}")
     if tuple(out.shape) != shape:
         raise ValueError(f"out must have shape {shape}, not {out.shape}")
-    if dtype is not None and out.dtype != dtype:
+    if out.dtype != dtype:
         raise ValueError(f"out must have dtype {dtype} for this X, not {out.dtype}")
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise ValueError("out is read-only")
@@ -67,6 +67,6 @@ def fill_rows(
     extra_bytes = 0 if direct and not rows.X.sparse else 8 * int(np.prod(out.shape[1:]))
     size, step = rows.chunk_size(row_flops, 96, extra_bytes), stored_rows(out)
     # Writing stays on this thread: two writers to one compressed chunk would lose rows.
-    for span, result in rows.scan(work, -(-size // step) * step, n_threads, "predicting"):
+    for span, result in rows.scan(work, round_up(size, step), n_threads, "predicting"):
         if result is not None:
             out[span] = result

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from ..caching import cached_property
+from ..kernels.sizes import ceil_div, round_up
 from ..kernels.threads import in_order
 from .checks import Array
 from .labels import OneHot
@@ -142,8 +143,8 @@ class Rows:
         size = max(min(size, _CHUNK_BYTES / row_bytes), min(least, 4 * _CHUNK_BYTES / row_bytes), 1)
         if n_rows <= size:
             return n_rows
-        even = -(-n_rows // (2 * int(np.ceil(n_rows / size / 2))))
-        return -(-even // self.X.step) * self.X.step
+        even = ceil_div(n_rows, 2 * int(np.ceil(n_rows / size / 2)))
+        return round_up(even, self.X.step)
 
     def scan(
         self, work: Callable[[Block], Result], size: int, n_threads: int, task: str

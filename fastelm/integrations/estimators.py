@@ -15,9 +15,9 @@ from ..inputs.checks import Array, Seed
 from ..inputs.table import is_sparse, is_stored
 from ..layers.layer import HiddenLayer
 from ..model import Model
+from ..options import Options
 from ..pruning import prune
 from ..streams.learner import ClassLearner, Learner
-from ..training import Options
 from . import needs_extra
 
 with needs_extra("sklearn"):

@@ -85,7 +85,7 @@ def _hidden(graph: _Graph, layer: HiddenLayer, dtype: np.dtype[Any]) -> tuple[st
             raise ValueError(f"your own activation, {describe(group.activation)}, has no ONNX form")
     matrix = term_matrix(layer.groups, d)
     terms = np.delete(matrix, d, axis=0)
-    if (origin := origin_of(layer.groups, d)) is not None:
+    if (origin := origin_of(layer.groups)) is not None:
         x = graph("Concat", x, graph("ReduceSumSquare", graph("Sub", x, origin), axes=[1]), axis=1)
     names = np.repeat(
         [str(group.activation) for group in layer.groups], [g.size for g in layer.groups]

@@ -12,6 +12,7 @@ from .compiling import Kernel, c_loop
 from .vector import Builder, Pointer, Vector, emitted, loop
 
 ACTIVATIONS: dict[str, Callable[[Vector], Vector]] = {}
+BOUNDED: set[str] = set()
 
 _MANTISSA_BITS = {32: 23, 64: 52}
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510")
@@ -23,6 +24,12 @@ _INTERLEAVE = 4  # registers in flight; one alone would wait on its own long dep
 def activation(function: Callable[[Vector], Vector]) -> Callable[[Vector], Vector]:
     ACTIVATIONS[function.__name__] = function
     return function
+
+
+def bounded_activation(function: Callable[[Vector], Vector]) -> Callable[[Vector], Vector]:
+    """One that stays within ±1, so that streams need not guard it against wild inputs."""
+    BOUNDED.add(function.__name__)
+    return activation(function)
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -69,13 +76,13 @@ def linear(z: Vector) -> Vector:
     return z
 
 
-@activation
+@bounded_activation
 def sigmoid(z: Vector) -> Vector:
     above, below = _exp_fraction(z.at_least(-50).at_most(50))
     return above / (above + below)
 
 
-@activation
+@bounded_activation
 def tanh(z: Vector) -> Vector:
     above, below = _exp_fraction((z + z).at_least(-50).at_most(50))
     return (above - below) / (above + below)
@@ -86,22 +93,22 @@ def relu(z: Vector) -> Vector:
     return z.at_least(0)
 
 
-@activation
+@bounded_activation
 def hardlim(z: Vector) -> Vector:
     return z.where(z.compare(">=", 0), 1, 0)
 
 
-@activation
+@bounded_activation
 def tribas(z: Vector) -> Vector:
     return (1 - abs(z)).at_least(0)
 
 
-@activation
+@bounded_activation
 def radbas(z: Vector) -> Vector:
     return rbf(0 - z * z)
 
 
-@activation
+@bounded_activation
 def sin(z: Vector) -> Vector:
     r, k = _reduce(z, _PI, pieces=2 if z.bits == 64 else 3)
     n_terms = 10 if z.bits == 64 else 6
@@ -111,7 +118,7 @@ def sin(z: Vector) -> Vector:
     return near.patched(abs(z).compare(">", _SIN_VECTOR_LIMIT), lambda: z.call("sin"))
 
 
-@activation
+@bounded_activation
 def rbf(z: Vector) -> Vector:
     """Of minus a squared distance, which rounding can leave just above 0."""
     above, below = _exp_fraction(z.at_least(-80).at_most(0))

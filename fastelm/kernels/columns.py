@@ -3,11 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .compiling import F64, jitable, kernel, reads, writes
-
-Array = NDArray[Any]
+from .compiling import F64, Array, jitable, kernel, reads, writes
 
 
 @kernel(lambda _: (reads(F64, 2), reads(F64, 1), writes(F64, 2)))

@@ -14,9 +14,11 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
 from .host import CPU_FEATURES, CPU_NAME, TILE
 
+Array = NDArray[Any]
 F32, F64, I16 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int16)
 INDEX, NUMBER = numba.types.intp, numba.types.float64
 

@@ -8,11 +8,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from .compiling import compile_lock, loop_signature
+from .compiling import Array, compile_lock, loop_signature
 
-Array = NDArray[Any]
 Function = Callable[[Any], Any]
 
 _PROBE = np.linspace(-3, 3, 12) + 0.01

@@ -10,16 +10,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .compiling import F32, F64, I16, INDEX, jitable, kernel, reads, writes
+from .compiling import F32, F64, I16, INDEX, Array, jitable, kernel, reads, writes
 from .host import CACHE_BYTES, TILE, aligned_empty, panel_width
 from .rounding import PAIRS, round_packs
+from .sizes import ceil_div, round_up
 from .threads import run_all
 from .tile import PANEL_BYTES, ROWS, multiply_tile
 from .vector import Builder, Pointer, emitted, itemsize, splat
-
-Array = NDArray[Any]
 
 DEPTH = 256
 _GROUP = max(1, CACHE_BYTES // (DEPTH * PANEL_BYTES))  # panels that stay in L2 together
@@ -66,7 +64,7 @@ def multiply_packs(
     """Add to a square of `side` panels by `side`, or to its part that is not below the diagonal."""
     width = PANEL_BYTES // itemsize(packs)
     (height, stride), n_panels, size = gram.shape, packs.shape[1], packs.shape[2] * width
-    for n in range(-(-total_depth // DEPTH)):
+    for n in range(ceil_div(total_depth, DEPTH)):
         depth = min(DEPTH, total_depth - n * DEPTH)
         for q in range(top, top + side):
             for p in range(max(left, q), min(left + side, n_panels)):
@@ -97,7 +95,7 @@ class Gram:
 
     def __init__(self, L: int, m: int, dtype: np.dtype[Any]) -> None:
         width, self.dtype = panel_width(float_type(dtype).itemsize), dtype
-        self.matrix = np.zeros((-(-(L + 1) // ROWS) * ROWS, -(-(L + 1 + m) // width) * width))
+        self.matrix = np.zeros((round_up(L + 1, ROWS), round_up(L + 1 + m, width)))
         self.steps = np.zeros(self.matrix.shape[1], F32)
 
     def absorb(self, other: "Gram") -> None:
@@ -119,12 +117,13 @@ class Gram:
         """
         N, width, rounded = len(Y), panel_width(centre.itemsize), self.dtype == I16
         n_panels, kind = self.matrix.shape[1] // width, PAIRS if rounded else centre.dtype
-        size, pack_bytes = DEPTH << rounded, n_panels * DEPTH * PANEL_BYTES
+        paired = 2 if rounded else 1  # rows in one element of a panel
+        size = DEPTH * paired
         # A batch is made and packed in one task. A stretch of them is then multiplied.
-        batch = max(1, (CACHE_BYTES >> rounded) // pack_bytes) * size
+        batch = max(1, CACHE_BYTES // (size * n_panels * PANEL_BYTES)) * size
         in_cache = n_threads == 1 and n_panels <= _MOST_GROUPS * _GROUP
-        stretch = batch if in_cache else -(-stretch_rows(len(centre), self.dtype) // batch) * batch
-        shape = -(-min(N, stretch) // size), n_panels, DEPTH + rounded, width
+        stretch = batch if in_cache else round_up(stretch_rows(len(centre), self.dtype), batch)
+        shape = ceil_div(min(N, stretch), size), n_panels, DEPTH + rounded, width  # and steps
         packs, squares = aligned_empty(shape, kind), _squares(n_panels, n_threads)
 
         def pack(start: int) -> Array:
@@ -135,7 +134,7 @@ class Gram:
             return round_packs(floats, n_rows, seed + start, own) if rounded else self.steps
 
         def multiply(n_rows: int, square: tuple[int, int, int]) -> None:
-            _multiply[kind](packs, (n_rows + rounded) >> rounded, *square, self.matrix)
+            _multiply[kind](packs, ceil_div(n_rows, paired), *square, self.matrix)
 
         for top in range(0, N, stretch):
             steps = run_all(pack, range(top, min(N, top + stretch), batch), n_threads)

@@ -7,18 +7,14 @@ A layer arrives as three arrays:
     segments  G x 2 int64: where each run of neurons ends, and the address of its activation's loop
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .activations import LOOPS, OVERREAD
-from .compiling import F64, jitable, kernel, reads, writes
+from .compiling import F64, Array, jitable, kernel, reads, writes
 from .host import CACHE_BYTES
+from .sizes import round_up
 from .tile import PANEL_BYTES, ROWS, dot, multiply_tile, to_panels
 from .vector import call_address, itemsize
-
-Array = NDArray[Any]
 
 _LARGEST_F32, _LARGEST_F64 = (float(np.finfo(kind).max) for kind in (np.float32, np.float64))
 _BATCH = 96  # rows that share one trip of W through the cache
@@ -46,7 +42,7 @@ def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> b
             for j in range(d):
                 square += (scaled[i, j] - scaling[4, j]) * (scaled[i, j] - scaling[4, j])
             scaled[i, d + 1] = square if square < largest else largest
-    for i in range(count, -(-count // ROWS) * ROWS):  # the last tile's padding
+    for i in range(count, round_up(count, ROWS)):  # the last tile's padding
         for j in range(depth):
             scaled[i, j] = 0
     return finite
@@ -77,7 +73,7 @@ def _project(
     fitting = min(CACHE_BYTES // (step * PANEL_BYTES), _STRIP_BYTES // (ROWS * PANEL_BYTES))
     group = max(1, fitting // 4 * 4 if fitting > 4 else fitting)  # fours fill whole vectors
     stride = group * width + OVERREAD
-    scaled = np.empty((min(_BATCH, -(-count // ROWS) * ROWS), depth), panels.dtype)
+    scaled = np.empty((min(_BATCH, round_up(count, ROWS)), depth), panels.dtype)
     # Where W is taken in several steps, every row's sums must wait for the last.
     strip = np.empty((ROWS if step == depth else len(scaled), stride), panels.dtype)
     finite = True
@@ -133,7 +129,7 @@ def predict_into(
     """
     n, m, L = len(X), len(intercept), coef.shape[1]
     width = PANEL_BYTES // itemsize(coef)
-    H = np.empty((min(_BATCH, n if m <= MOST_DOTS else -(-n // ROWS) * ROWS), L), coef.dtype)
+    H = np.empty((min(_BATCH, n if m <= MOST_DOTS else round_up(n, ROWS)), L), coef.dtype)
     for i in range(len(H)):  # padding; `np.zeros` would take longer to compile than all of this
         for j in range(segments[-1, 0] if i < n else 0, L):
             H[i, j] = 0

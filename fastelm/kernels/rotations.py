@@ -9,17 +9,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .compiling import F64, NUMBER, jitable, kernel, reads, writes
+from .compiling import F64, NUMBER, Array, jitable, kernel, reads, writes
 from .host import aligned_empty
+from .sizes import round_up
 from .tile import DOT_PADDING, dot
 from .vector import Builder, Pointer, emitted, loop, splat
 
-Array = NDArray[Any]
-
 _ALIGNMENT = 8
-LARGEST = 1e100
+LARGEST = 1e100  # squares of larger values would leave no room in float64
 _TOP_UP = 8.0  # a faded penalty is raised to between this many floors and twice as many
 
 
@@ -115,17 +113,17 @@ def back_substitute(R: Array, solution: Array) -> None:
 
 
 def new_factor(L: int, m: int, alpha: float) -> Array:
-    R = aligned_empty((1, 1 + L, -(-(1 + L + m) // DOT_PADDING) * DOT_PADDING), F64)[0]
+    R = aligned_empty((1 + L, round_up(1 + L + m, DOT_PADDING)), F64)
     R[:] = 0
     np.fill_diagonal(R[1:, 1:], math.sqrt(alpha))
     return R
 
 
 def new_row(L: int, m: int) -> Array:
-    return aligned_empty((1, 1, -(-(1 + L + m) // _ALIGNMENT) * _ALIGNMENT), F64)[0, 0]
+    return aligned_empty((round_up(1 + L + m, _ALIGNMENT),), F64)
 
 
 def copy_factor(R: Array) -> Array:
-    twin = aligned_empty((1, R.shape[0], R.shape[1]), F64)[0]
+    twin = aligned_empty(R.shape, F64)
     twin[:] = R
     return twin

@@ -9,13 +9,11 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .compiling import F32, INDEX, kernel, reads, writes
+from .compiling import F32, INDEX, Array, kernel, reads, writes
 from .host import TILE, panel_width
+from .sizes import ceil_div
 from .vector import Builder, Pointer, Register, Vector, emitted, loop
-
-Array = NDArray[Any]
 
 PAIRS = np.dtype(np.int32)  # two rows' values, side by side
 NOISE = 6**-0.5  # the deviation of a rounding error, in steps
@@ -83,7 +81,7 @@ def _round(
     floats: Array, n_rows: int, dither: Array, seed: int, pairs: Array, steps: Array
 ) -> None:
     _, n_panels, size, _ = floats.shape
-    for n in range(-(-n_rows // size)):
+    for n in range(ceil_div(n_rows, size)):
         height = min(size, n_rows - n * size)
         for p in range(n_panels):
             for j in range(_WIDTH * (height % 2)):

@@ -3,15 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .compiling import F64, INDEX, NUMBER, jitable, kernel, reads, writes
+from .compiling import F64, INDEX, NUMBER, Array, jitable, kernel, reads, writes
 from .gram import DEPTH, multiply_packs, pack_rows
 from .host import TILE, panel_width
+from .sizes import ceil_div, round_up
 from .tile import ROWS
 from .vector import Builder, Pointer, emitted, loop
-
-Array = NDArray[Any]
 
 _WIDTH, _LANES = panel_width(8), TILE.vector_bytes // 8
 
@@ -83,14 +81,15 @@ def ridge(H: Array, Y: Array, weights: Array, alpha: float, centred: int, out: A
             return np.inf
         out[L + 1, j], offset = squares, max(offset, squares / scatter if scatter > 0 else 1.0)
 
-    n_panels, first = -(-(L + 1 + m) // _WIDTH), N - N
-    packs = np.empty((-(-N // DEPTH), n_panels, DEPTH, _WIDTH))
-    gram = np.empty((-(-L // ROWS) * ROWS, n_panels * _WIDTH))
+    n_panels = ceil_div(L + 1 + m, _WIDTH)
+    packs = np.empty((ceil_div(N, DEPTH), n_panels, DEPTH, _WIDTH))
+    gram = np.empty((round_up(L, ROWS), n_panels * _WIDTH))
     for k in range(len(gram)):
         for j in range(gram.shape[1]):
             gram[k, j] = 0
     pack_rows(H, mean_h, targets, roots, packs)
-    multiply_packs(packs, N, first, first, n_panels, gram)
+    corner = N - N  # a literal 0 would have Numba compile the kernel twice
+    multiply_packs(packs, N, corner, corner, n_panels, gram)
     trace = 0.0
     for k in range(L):
         trace += gram[k, k]

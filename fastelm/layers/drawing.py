@@ -17,7 +17,7 @@ from .guide import Guide, typical_rows
 from .neurons import Activation, Group, Projection, check_activation, link, neurons
 from .summary import robust_scaling, summarise_rows
 
-MARGIN = 0.5  # inputs are clipped this share of their training range outside it
+OVERSHOOT = 0.5  # inputs are clipped this share of their training range outside it
 # The spread of a neuron's argument over the rows, where it is not 1.
 _NATURAL_SCALE: dict[Activation, float] = {"sigmoid": 2.5, "tanh": 1.25}
 
@@ -75,7 +75,7 @@ class Survey:
             shift, scale = robust_scaling(dense(self.sample.block.X))
             scale = np.where(self.varies & (scale > 0), scale, summary.minmax()[1])
             low, high = (summary.low - shift) / scale, (summary.high - shift) / scale
-            limits = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
+            limits = np.array([low - OVERSHOOT * (high - low), high + OVERSHOOT * (high - low)])
         self.shift, self.scale = shift, scale
         self._limits = limits
 

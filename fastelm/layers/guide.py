@@ -41,7 +41,9 @@ class Guide(NamedTuple):
     def pooled(cls, guides: list[Guide]) -> Guide:
         anchors, steps, relevance, gradients = zip(*guides, strict=True)
         return cls(
-            *(np.vstack(anchors), np.vstack(steps), np.mean(relevance, axis=0)),
+            np.vstack(anchors),
+            np.vstack(steps),
+            np.mean(relevance, axis=0),
             None if gradients[0] is None else np.vstack(gradients),
         )
 

@@ -14,12 +14,13 @@ from ..inputs.checks import Array
 from ..inputs.outputs import checked_out, fill_rows
 from ..inputs.rows import Block, Rows, weight_table
 from ..inputs.table import Matrix, dense, features
+from ..kernels.activations import BOUNDED
 from ..kernels.compiling import F64
 from ..kernels.threads import run_all, thread_count
 from ..values import Value
 from .drawing import Drawing, DrawingOptions, Survey
 from .guide import Guide
-from .neurons import BOUNDED, Activation, Group, Link, check_activation, describe, link, neurons
+from .neurons import Activation, Group, Link, check_activation, describe, link, neurons
 from .packed import Packed
 
 _ACTIVATION_FLOPS = 30  # an activation takes about as long as this many operations of a product

@@ -14,7 +14,6 @@ from ..kernels.custom import name_of, takes_arrays
 from ..values import Value
 
 Activation = str | Callable[[Any], Any]
-BOUNDED = frozenset(ACTIVATIONS) - {"linear", "relu"}
 
 
 def check_activation(activation: Any) -> Activation:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..inputs.checks import Array
 from ..inputs.table import Matrix
 from ..kernels import projection
@@ -17,14 +18,14 @@ class Overflow(ValueError):
     """A value does not fit the type that it is computed in."""
 
 
-def origin_of(groups: tuple[Group, ...], d: int) -> Array | None:
+def origin_of(groups: tuple[Group, ...]) -> Array | None:
     """A centre. Distances are expanded about it, so that a large offset costs few digits."""
     return next((group.weights[:, 0] for group in groups if isinstance(group, Distance)), None)
 
 
 def term_matrix(groups: tuple[Group, ...], d: int) -> Array:
     """W over b, and over the factors of `|x - origin|²` if there are distance neurons."""
-    origin = origin_of(groups, d)
+    origin = origin_of(groups)
     matrix, start = np.empty((d + 2, sum(group.size for group in groups))), 0
     for group in groups:
         span = slice(start, start := start + group.size)
@@ -42,7 +43,7 @@ class Packed:
         limits: Array | None,
         dtype: np.dtype[Any],
     ) -> None:
-        self.d, self.dtype, origin = len(shift), dtype, origin_of(groups, len(shift))
+        self.d, self.dtype, origin = len(shift), dtype, origin_of(groups)
         self.matrix, self.scaling = term_matrix(groups, self.d), np.empty((5, self.d))
         self.scaling[0], self.scaling[1] = shift, scale
         self.scaling[2:4] = ((-np.inf,), (np.inf,)) if limits is None else limits
@@ -69,15 +70,20 @@ class Packed:
         for span, function in self.uncompiled:
             H[:, span] = in_python(function, H[:, span])  # type: ignore[arg-type]
 
+    @cached_property
+    def _row_of_zeros(self) -> tuple[Array, Array]:
+        """Scaled, and as the neurons' arguments."""
+        shift, scale, low, high, _ = self.scaling
+        scaled = (-shift / scale).clip(low, high)
+        return scaled, np.einsum("d,dl", scaled, self.matrix[: self.d]) + self.matrix[self.d]
+
     def fill_sparse(self, X: Matrix, H: Array) -> None:
         """Only stored values move a row away from the row of zeros, so only they cost anything."""
         (shift, scale, low, high, origin), d, j = self.scaling, self.d, X.indices
-        at_zero, change = (-shift / scale).clip(low, high), X.copy()
+        (at_zero, arguments_at_zero), change = self._row_of_zeros, X.copy()
         values = ((X.data - shift[j]) / scale[j]).clip(low[j], high[j])
         change.data = values - at_zero[j]
-        if not hasattr(self, "_of_zeros"):
-            self._of_zeros = np.einsum("d,dl", at_zero, self.matrix[:d]) + self.matrix[d]
-        Z = change @ self.matrix[:d] + self._of_zeros
+        Z = change @ self.matrix[:d] + arguments_at_zero
         if len(self.matrix) > d + 1:
             change.data *= values + at_zero[j] - 2 * origin[j]
             Z += np.outer(change.sum(axis=1) + np.square(at_zero - origin).sum(), self.matrix[-1])

@@ -1,7 +1,6 @@
 """Ridge on the N x N matrix H Hᵀ, for layers wider than the data is long."""
 
 import contextlib
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -9,46 +8,13 @@ import scipy.linalg
 from ..inputs.checks import Array
 from ..kernels.compiling import F64
 from ..kernels.gram import Gram
+from .accuracy import MARGIN, ROUNDING, near_cut_off
+from .centred import Centred
 from .cholesky import Cholesky, Indefinite
 from .lapack import add_outer
-from .primal import MARGIN, ROUNDING, near_cut_off
-from .problem import Problem, Solution, middle
+from .problem import Problem, Solution
 
 _THREADED_FLOPS = 5e7
-
-
-class Centred(NamedTuple):
-    """All of H and Y, less their means if there is an intercept, times the weights' roots."""
-
-    H: Array
-    Y: Array
-    roots: Array
-    mean_h: Array
-    mean_y: Array
-    spread: Array  # as `Sums.spread`
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Centred":
-        block = problem.rows.read()
-        share, roots = block.weights / block.weights.sum(), np.sqrt(block.weights)
-
-        def centre(values: Array, wanted: bool) -> tuple[Array, Array]:
-            mean = middle(values[:15]) * wanted
-            values = values - mean
-            if wanted:
-                offset = share @ values
-                values -= offset
-                mean += offset
-            if (roots != 1).any():
-                values *= roots[:, None]
-            return values, mean
-
-        H = problem.layer.hidden(block.X, n_threads=problem.n_threads)
-        (H, mean_h), (Y, mean_y) = (
-            centre(values, problem.fit_intercept) for values in (H, block.Y)
-        )
-        scatter, size = (np.einsum("ij,ij->j", v, v) for v in (centre(block.Y, True)[0], Y))
-        return cls(H, Y, roots, mean_h, mean_y, np.where(scatter > 0, scatter, size + (size == 0)))
 
 
 def row_products(H: Array, n_threads: int) -> Array:

@@ -1,24 +1,27 @@
 """The cheapest solver that keeps the accuracy promise."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from ..inputs.checks import Array, require_memory
+from ..inputs.checks import require_memory
 from ..kernels.compiling import F64
 from ..layers.packed import Overflow
 from .cholesky import Indefinite
 from .dual import solve_dual
 from .gathering import gather
 from .precision import Plan, cheapest_plan
-from .primal import Ridge, refine
-from .problem import Problem, Solution, for_each_target
+from .primal import Ridge
+from .problem import Problem, Solution
+from .refining import refine
 from .sums import Sums
 from .svd import solve_svd
 from .tiny import is_tiny, solve_tiny
 
 SOLVERS = ("auto", "cholesky", "svd")
+Rung = Callable[[Problem, float], Solution | None]
 
 
 def require_room(N: int, d: int, L: int, m: int, squares: int = 3) -> None:
@@ -27,57 +30,56 @@ def require_room(N: int, d: int, L: int, m: int, squares: int = 3) -> None:
     require_memory(size, f"a fit of {L:,} neurons to {N:,} rows", "lower n_hidden")
 
 
-def solve_targets(
-    problem: Problem, alpha: float | Array, solver: str = "auto", sums: Sums | None = None
-) -> Solution:
-    """As `solve_problem`, but each target may have an alpha of its own."""
-    if isinstance(alpha, float):
-        return solve_problem(problem, alpha, solver, sums)
-    distinct, which = np.unique(alpha, return_inverse=True)
-    return for_each_target([solve_problem(problem, a, solver, sums) for a in distinct], which)
+def require_squares(count: int, L: int, m: int = 1) -> None:
+    """Refuse work that cannot hold this many L x L matrices."""
+    size = 8 * L * (count * L + 6 * m)
+    require_memory(size, f"summing for {L:,} neurons", "lower n_hidden")
+
+
+def _by_sums(problem: Problem, alpha: float, sums: Sums) -> Solution | None:
+    noise = problem.float32_noise if sums.is_narrow else 0.0
+    return refine(problem, Ridge(sums, alpha, problem.fit_intercept, problem.n_threads, noise))
+
+
+def _by_plan(problem: Problem, alpha: float, plan: Plan) -> Solution | None:
+    problem = problem.with_stored_h() if plan.stores_h else problem
+    return _by_sums(problem, alpha, gather(problem, plan.dtype)[0])
+
+
+def _at_once(problem: Problem, alpha: float) -> Solution | None:
+    X, Y, weights, _ = problem.rows.read()
+    return solve_tiny(problem.layer.hidden(X), Y, weights, alpha, problem.fit_intercept)
+
+
+def _rungs(problem: Problem, alpha: float, may_narrow: bool, sums: Sums | None) -> list[Rung]:
+    """The Cholesky solvers worth trying, cheapest first."""
+    N, L, m = problem.shape
+    in_float64 = partial(_by_plan, plan=Plan(F64))
+    if sums is not None:
+        given = partial(_by_sums, sums=sums)
+        return [given, in_float64] if sums.is_narrow else [given]
+    if L >= N:
+        return [solve_dual]
+    if is_tiny(problem.layer, problem.rows.X.n_rows, m) and not problem.rows.progress:
+        return [_at_once, in_float64]
+    if may_narrow and (plan := cheapest_plan(problem, alpha, may_store=True)).dtype != F64:
+        return [partial(_by_plan, plan=plan), in_float64]
+    return [in_float64]
 
 
 def solve_problem(
     problem: Problem, alpha: float, solver: str = "auto", sums: Sums | None = None
 ) -> Solution:
     """Cholesky, refined if need be, else the SVD. `sums` are the problem's, if already gathered."""
+    for rung in [] if solver == "svd" else _rungs(problem, alpha, solver == "auto", sums):
+        with contextlib.suppress(Indefinite, Overflow), np.errstate(all="ignore"):
+            if (solution := rung(problem, alpha)) is not None:
+                return solution
+    if solver == "cholesky":
+        raise ValueError(
+            f"H is too badly conditioned for solver='cholesky' at alpha={alpha:g}: "
+            "raise alpha, or use solver='auto' or 'svd'"
+        )
     N, L, m = problem.shape
-
-    def by_plan(plan: Plan) -> Solution | None:
-        source = problem.with_stored_h() if plan.stores_h else problem
-        return by_sums(gather(source, plan.dtype)[0], source)
-
-    def by_sums(sums: Sums, problem: Problem = problem) -> Solution | None:
-        noise = problem.float32_noise if sums.is_narrow else 0.0
-        ridge = Ridge(sums, alpha, problem.fit_intercept, problem.n_threads, noise)
-        bits = "16" if sums.coarseness else "32" if sums.is_narrow else ""
-        return refine(problem, ridge, f"cholesky{bits}")
-
-    def at_once() -> Solution | None:
-        X, Y, weights, _ = problem.rows.read()
-        return solve_tiny(problem.layer.hidden(X), Y, weights, alpha, problem.fit_intercept)
-
-    def attempts() -> Iterator[Callable[[], Solution | None]]:
-        if sums is not None:
-            yield lambda: by_sums(sums)
-        elif L >= N:
-            yield lambda: solve_dual(problem, alpha)
-        elif is_tiny(problem.layer, problem.rows.X.n_rows, m) and not problem.rows.progress:
-            yield at_once
-        elif solver == "auto" and (plan := cheapest_plan(problem, alpha, True)).dtype != F64:
-            yield lambda: by_plan(plan)
-        if sums.is_narrow if sums else L < N:
-            yield lambda: by_plan(Plan(F64))
-
-    if solver != "svd":
-        for attempt in attempts():
-            with contextlib.suppress(Indefinite, Overflow), np.errstate(all="ignore"):
-                if (solution := attempt()) is not None:
-                    return solution
-        if solver == "cholesky":
-            raise ValueError(
-                f"H is too badly conditioned for solver='cholesky' at alpha={alpha:g}: "
-                "raise alpha, or use solver='auto' or 'svd'"
-            )
     require_room(N, 0, L, m, squares=8)
     return solve_svd(problem, alpha)

@@ -85,8 +85,3 @@ def symmetric_product(upper: Array, B: Array) -> Array:
     else:
         call("dsymm", "L", "L", n, m, 1.0, upper, columns, 0.0, result)
     return result.T
-
-
-def mirrored(upper: Array) -> Array:
-    """The symmetric matrix with this upper triangle."""
-    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)

@@ -10,7 +10,7 @@ from ..kernels.compiling import F32, F64, I16
 from ..kernels.gram import DEPTH
 from ..kernels.host import INTEGER_GAIN
 from ..kernels.rounding import MOST_NORM, NOISE
-from .primal import INTEGER_MARGIN
+from .accuracy import INTEGER_MARGIN
 from .problem import Problem
 
 # Narrow sums cannot resolve an alpha below this share of the Gram matrix's mean diagonal.
@@ -42,7 +42,7 @@ def _is_large(problem: Problem) -> bool:
 
 def _may_store(problem: Problem) -> bool:
     X, L = problem.rows.X, problem.layer.n_hidden
-    in_memory = type(problem.rows) is Rows and type(X.data) is np.ndarray
+    in_memory = type(problem.rows) is Rows and X.is_plain_array
     return in_memory and 8 * X.n_rows * L <= _MOST_STORED * X.data.nbytes
 
 

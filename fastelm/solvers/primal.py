@@ -1,30 +1,17 @@
-"""Ridge by Cholesky on the sums, checked for rounding and refined on the rows where needed."""
-
-import operator
+"""Ridge by Cholesky on the sums, with an estimate of what rounding in them has done."""
 
 import numpy as np
 
 from ..inputs.checks import Array
-from ..inputs.rows import Block
+from ..kernels.compiling import F32, F64, I16
 from ..kernels.gram import DEPTH
 from ..kernels.rounding import NOISE
+from .accuracy import ROUNDING, near_cut_off
 from .cholesky import Cholesky, Indefinite
-from .gathering import block_size
-from .problem import Problem, Solution
+from .problem import Solution
 from .sums import Sums
 
-EPS = float(np.finfo(np.float64).eps)
-ROUNDING = 2 * EPS  # of an entry of float64 sums, relative to its magnitude
-MARGIN = 4  # an estimated error must be this many times smaller than the promise
-INTEGER_MARGIN = 2  # the noise in integer sums is known, not guessed
-_MOST_STEPS = 8
-_CAUTION = 2  # by which the rounding constants overstate the usual error
-
-
-def near_cut_off(magnitude: Array, sensitivity: float, n_rows: int) -> bool:
-    """Whether the pseudo-inverse might drop a singular value, which Cholesky never does."""
-    smallest, largest = magnitude.min() / sensitivity, magnitude.sum()
-    return bool(smallest < largest * (10 * max(n_rows, len(magnitude)) * EPS) ** 2)
+_NAMES = {F64: "cholesky", F32: "cholesky32", I16: "cholesky16"}
 
 
 def _rounding(sums: Sums) -> float:
@@ -58,7 +45,7 @@ class Ridge:
             raise Indefinite("the sums are too close to singular")
         self.amplification = rounding * float(np.sqrt(sensitivity)) + noise
         self.leak = 0.0  # the share of the residuals that rounding lets into the predictions
-        if sums.coarseness:
+        if sums.dtype == I16:
             self._allow_for_integers(sensitivity)
         explained = (self.coef * (self.system.hy + alpha * self.coef)).sum(axis=0)
         self.squared_errors = np.maximum(self.system.yy - explained, 0)
@@ -83,55 +70,7 @@ class Ridge:
             np.sqrt(((squares + self.leak**2 * residual_squares) / self.sums.spread).max())
         )
 
-    def solution(self, solver: str = "cholesky") -> Solution:
+    def solution(self) -> Solution:
+        solver = _NAMES[self.sums.dtype]
         coef, mse = self.coef, self.squared_errors / self.system.weight
         return Solution(coef, self.system.intercept(coef), solver, len(coef), self.error, mse)
-
-
-def _residual_sums(problem: Problem, coef: Array, intercept: Array) -> tuple[Array, Array, Array]:
-    """Hᵀ W r, the sum of w r and the sum of w r², in float64, for the residuals r."""
-    layer, (_, L, m) = problem.layer, problem.shape
-
-    def work(chunk: Block) -> Array:
-        total = np.zeros((L + 2, m))
-        for H, block in layer.blocks(chunk, block_size(L)):
-            residuals = block.Y - intercept - H @ coef
-            weighted = block.weights[:, None] * residuals
-            total[:L] += (weighted.T @ H).T
-            total[L] += weighted.sum(axis=0)
-            total[L + 1] += (weighted * residuals).sum(axis=0)
-        return total
-
-    size = problem.rows.chunk_size(layer.row_flops + 4 * L * m, least=192)
-    total = problem.rows.map_reduce(work, operator.add, size, problem.n_threads, "refining")
-    return total[:L], total[L], total[L + 1]
-
-
-def refine(problem: Problem, ridge: Ridge, solver: str = "cholesky") -> Solution | None:
-    """Correct the solution with residuals from the rows until it keeps the promise, if it can."""
-    solution = ridge.solution(solver)
-    goal = problem.tolerance / (INTEGER_MARGIN if ridge.sums.coarseness else MARGIN)
-    sums, previous, expected = ridge.system, np.inf, ridge.error
-    while not solution.error <= goal:
-        products, total, squares = _residual_sums(problem, solution.coef, solution.intercept)
-        offset = total / sums.weight * ridge.fit_intercept
-        gradient = products - sums.mean_h[:, None] * total - ridge.alpha * solution.coef
-        step = ridge.factor.solve(gradient)
-        energy = np.abs((step * gradient).sum(axis=0)) + sums.weight * offset**2
-        size = float(np.sqrt((energy / ridge.sums.spread).max()))
-        if not size < previous / 2 or solution.refinements == _MOST_STEPS:
-            return None
-        # The step was solved from the same sums, so it is off in proportion to its own size. It
-        # also shows how far off the last solve really was, should the estimate have been too low.
-        moved = np.abs(energy - ridge.alpha * np.square(step).sum(axis=0))
-        surprise = np.sqrt((moved / ridge.sums.spread).max()) / (expected or 1)
-        expected = ridge.error_of(step, moved)
-        solution = solution._replace(
-            coef=solution.coef + step,
-            intercept=solution.intercept + offset - sums.mean_h @ step,
-            error=float(expected * max(1 / _CAUTION, surprise)),
-            training_mse=squares / sums.weight,
-            refinements=solution.refinements + 1,
-        )
-        previous = size
-    return solution

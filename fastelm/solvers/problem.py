@@ -1,5 +1,6 @@
 """What a solver is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,11 +14,9 @@ from ..inputs.table import Table
 from ..kernels.compiling import F32, F64
 from ..layers.layer import HiddenLayer
 from ..layers.packed import Overflow
+from .accuracy import PROMISE
 
-# RMS distance from the exact predictions, over the targets' deviation, by the input's type.
-PROMISE = {F64: 1e-6, F32: 1e-3}
-
-_CENTRE_ROWS = 15
+CENTRE_ROWS = 15
 
 
 class Solution(NamedTuple):
@@ -30,8 +29,12 @@ class Solution(NamedTuple):
     refinements: int = 0
 
 
-def for_each_target(solutions: list[Solution], which: Array) -> Solution:
-    """Target j from `solutions[which[j]]`."""
+def at_each_alpha(solve: Callable[[float], Solution], alpha: float | Array) -> Solution:
+    """The solution for one alpha, or for each target at its own."""
+    if not isinstance(alpha, np.ndarray):
+        return solve(float(alpha))
+    distinct, which = np.unique(alpha, return_inverse=True)
+    solutions = [solve(value) for value in distinct]
     coef, intercept, mse = (
         np.stack([getattr(solutions[k], name)[..., j] for j, k in enumerate(which)], axis=-1)
         for name in ("coef", "intercept", "training_mse")
@@ -78,7 +81,7 @@ class Problem:
 
     @cached_property
     def _head(self) -> tuple[Block, Array]:
-        head = self.rows.head(_CENTRE_ROWS)
+        head = self.rows.head(CENTRE_ROWS)
         return head, self.layer.hidden(head.X)
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Sums:
     # What rounding errors are proportional to: sums of squares that no removal has lowered.
     magnitude_h: Array
     magnitude_y: Array
-    is_narrow: bool = False  # whether H and its products were computed in float32 or less
+    dtype: np.dtype[Any] = F64  # of the products
     coarseness: float = 0.0  # if H was rounded to int16, the sum of its columns' squared steps
 
     @classmethod
@@ -45,22 +45,42 @@ class Sums:
         magnitude_h = hh.diagonal().copy()
         add_outer(hh, -weight, offset_h)
         hy = gram[:L, L + 1 : L + 1 + m] - weight * offset_h[:, None] * offset_y
-        means = centre_h + offset_h, centre_y + offset_y
-        centred_yy = yy - weight * offset_y**2
-        rounding = raw.dtype != F64, float(np.square(raw.steps[:L], dtype=F64).sum())
-        return cls(n_rows, weight, *means, hh, hy, centred_yy, magnitude_h, yy, *rounding)
+        return cls(
+            n_rows,
+            weight,
+            mean_h=centre_h + offset_h,
+            mean_y=centre_y + offset_y,
+            hh=hh,
+            hy=hy,
+            yy=yy - weight * offset_y**2,
+            magnitude_h=magnitude_h,
+            magnitude_y=yy,
+            dtype=raw.dtype,
+            coarseness=float(np.square(raw.steps[:L], dtype=F64).sum()),
+        )
+
+    @classmethod
+    def of_no_rows(cls, L: int, m: int) -> Sums:
+        h, y = np.zeros(L), np.zeros(m)
+        return cls(0, 0.0, h, y, np.zeros((L, L)), np.zeros((L, m)), y, h, y)
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.dtype != F64
 
     def about_zero(self) -> Sums:
         """The sums for a fit without intercept: products of H and Y themselves."""
         hh, weight, mean_h, mean_y = self.hh.copy(), self.weight, self.mean_h, self.mean_y
         add_outer(hh, weight, mean_h)
-        return Sums(
-            *(self.n_rows, weight, np.zeros_like(mean_h), np.zeros_like(mean_y), hh),
-            self.hy + weight * mean_h[:, None] * mean_y,
-            self.yy + weight * mean_y**2,
-            self.magnitude_h + weight * mean_h**2,
-            self.magnitude_y + weight * mean_y**2,
-            *(self.is_narrow, self.coarseness),
+        return replace(
+            self,
+            mean_h=np.zeros_like(mean_h),
+            mean_y=np.zeros_like(mean_y),
+            hh=hh,
+            hy=self.hy + weight * mean_h[:, None] * mean_y,
+            yy=self.yy + weight * mean_y**2,
+            magnitude_h=self.magnitude_h + weight * mean_h**2,
+            magnitude_y=self.magnitude_y + weight * mean_y**2,
         )
 
     def with_targets(self, m: int) -> Sums:
@@ -128,7 +148,7 @@ def combine(terms: Iterable[tuple[float, Sums]]) -> Sums:
     weights = np.array([factor * sums.weight for factor, sums in present])
     weight = float(weights.sum())
     if abs(weight) < _CANCELLED * np.abs(weights).max():
-        return Sums(0, 0.0, *(np.zeros_like(getattr(first, f.name)) for f in fields(Sums)[2:-2]))
+        return Sums.of_no_rows(*first.hy.shape)
     gaps_h = np.array([sums.mean_h - first.mean_h for _, sums in present])
     gaps_y = np.array([sums.mean_y - first.mean_y for _, sums in present])
     move_h, move_y = weights @ gaps_h / (weight or 1), weights @ gaps_y / (weight or 1)
@@ -149,8 +169,19 @@ def combine(terms: Iterable[tuple[float, Sums]]) -> Sums:
         return np.maximum(np.hypot.reduce(errors), result)
 
     return Sums(
-        sum(int(np.sign(factor)) * sums.n_rows for factor, sums in present),
-        *(weight, first.mean_h + move_h, first.mean_y + move_y, hh, hy, yy),
-        *(magnitude("magnitude_h", gaps_h, hh.diagonal()), magnitude("magnitude_y", gaps_y, yy)),
-        *(first.is_narrow, max(abs(factor) * sums.coarseness for factor, sums in present)),
+        n_rows=sum(int(np.sign(factor)) * sums.n_rows for factor, sums in present),
+        weight=weight,
+        mean_h=first.mean_h + move_h,
+        mean_y=first.mean_y + move_y,
+        hh=hh,
+        hy=hy,
+        yy=yy,
+        magnitude_h=magnitude("magnitude_h", gaps_h, hh.diagonal()),
+        magnitude_y=magnitude("magnitude_y", gaps_y, yy),
+        dtype=first.dtype,
+        coarseness=max(abs(factor) * sums.coarseness for factor, sums in present),
     )
+
+
+def total_of(parts: Iterable[Sums]) -> Sums:
+    return combine((1, part) for part in parts)

@@ -6,9 +6,9 @@ import scipy.linalg
 from ..inputs.checks import Array
 from ..inputs.rows import Block
 from ..kernels.threads import blas_threads
-from .dual import Centred
+from .accuracy import EPS
+from .centred import Centred
 from .lapack import call
-from .primal import EPS
 from .problem import Problem, Solution
 
 _REFLECTORS = 32

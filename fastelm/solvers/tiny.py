@@ -6,8 +6,8 @@ from ..inputs.checks import Array
 from ..kernels.compiling import F64
 from ..kernels.tiny import ridge
 from ..layers.layer import HiddenLayer
-from .primal import MARGIN, ROUNDING
-from .problem import PROMISE, Solution
+from .accuracy import MARGIN, PROMISE, ROUNDING
+from .problem import Solution
 
 _WIDEST, _MOST_FLOPS = 128, 2e7
 

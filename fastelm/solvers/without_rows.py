@@ -5,9 +5,10 @@ import contextlib
 import numpy as np
 
 from ..kernels.compiling import F64
+from .accuracy import MARGIN, PROMISE
 from .cholesky import Indefinite
-from .primal import MARGIN, Ridge
-from .problem import PROMISE, Solution
+from .primal import Ridge
+from .problem import Solution
 from .sums import Sums
 
 _WORN = 1e6  # rounding this many times that of fresh sums is no longer alpha's fault

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..inputs import checks
+from ..kernels.sizes import round_up
 from ..kernels.threads import blas_threads, thread_count
 from ..layers.layer import HiddenLayer
 from ..model import Model, make_model
-from ..solvers.ladder import require_room
-from ..solvers.problem import for_each_target
-from ..solvers.sums import Sums, combine
+from ..solvers.ladder import require_squares
+from ..solvers.problem import at_each_alpha
+from ..solvers.sums import Sums, total_of
 from ..solvers.without_rows import accurate_ridge, solve_sums, workable_alpha
 from ..validation.choosing import Chooser
 from ..validation.curve import FEWEST_ROWS, Curve, checked_alphas, target_variance
@@ -39,7 +40,7 @@ class Accumulator:
         self.layer, shape = StreamShape.of(layer)
         self.n_threads, parts = n_threads, getattr(layer, "kept", ())
         thread_count(n_threads)
-        require_room(self.layer.n_hidden, 0, self.layer.n_hidden, 1, squares=16)
+        require_squares(16, self.layer.n_hidden)
         # One attribute, so that a change is one assignment.
         self._state = shape, Ledger(self.layer, parts, weight=sum(part.weight for part in parts))
 
@@ -63,7 +64,7 @@ class Accumulator:
         (shape, ledger), n_threads = self._state, thread_count(self.n_threads)
         rows, shape = shape.open(self.layer.n_inputs, X, y, sample_weight)
         row_bytes, before = rows.X.row_bytes + 8 * rows.n_targets, ledger.weight
-        size = -(-batch_rows(row_bytes, self.layer.n_hidden) // rows.X.step) * rows.X.step
+        size = round_up(batch_rows(row_bytes, self.layer.n_hidden), rows.X.step)
         with blas_threads(1):
             for block in rows.scan(lambda block: block, size, 1, "adding"):
                 require_summable(block, self.layer)
@@ -95,7 +96,8 @@ class Accumulator:
         if other.layer != self.layer:
             raise ValueError("these sums are of different layers, so they cannot be merged")
         (shape, ledger), (other_shape, other_ledger) = self._state, other._state
-        for mine, theirs in zip(shape[::3], other_shape[::3], strict=True):
+        for names in "columns", "target_names":
+            mine, theirs = getattr(shape, names), getattr(other_shape, names)
             if mine and theirs and mine != theirs:
                 raise ValueError(f"these sums are of different columns: {mine} and {theirs}")
         with blas_threads(1):
@@ -116,6 +118,12 @@ class Accumulator:
 
     # The rest serves the other workflows.
 
+    @classmethod
+    def restored(cls, shape: StreamShape, ledger: Ledger) -> Accumulator:
+        accumulator = cls(ledger.layer)
+        accumulator._state = shape, ledger
+        return accumulator
+
     def settle(self) -> tuple[StreamShape, Ledger]:
         shape, ledger = self._state
         with blas_threads(1):
@@ -128,7 +136,7 @@ class Accumulator:
             raise ValueError("the accumulator has no rows: add some first")
         with blas_threads(1):
             parts = list(self.settle()[1].folds(thread_count(self.n_threads)))
-            total = combine((1, part) for part in parts)
+            total = total_of(parts)
         if any(part.weight < 0 for part in parts):
             raise ValueError("rows were removed that had not been added: add them back")
         return parts, total.without_residue()
@@ -151,20 +159,24 @@ class Accumulator:
             can_validate = total.n_rows >= FEWEST_ROWS and sum(p.weight > 0 for p in parts) > 1
             if can_validate and len(chooser.candidates(unit)) > 1:
                 folds = hashed().first(splits_worth_scoring(self.layer.n_hidden, total.n_rows))
-                pairs, variance = (
-                    list(folds.pairs(parts)),
-                    target_variance(total, chooser.same_units),
-                )
+                pairs = list(folds.pairs(parts))
+                variance = target_variance(total, chooser.same_units)
                 curve = Curve(lambda: pairs, variance, fit_intercept, n_threads)
                 alpha = chooser.choose(curve, unit, all_at_once=False)
                 facts = curve.facts(alpha)
             if chooser.alphas is None:
                 alpha = np.maximum(alpha, workable_alpha(total, np.min(alpha), fit_intercept))
-            distinct, which = np.unique(np.broadcast_to(alpha, total.yy.shape), return_inverse=True)
-            solutions = [solve_sums(total, value, fit_intercept, n_threads) for value in distinct]
+            solution = at_each_alpha(
+                lambda a: solve_sums(total, a, fit_intercept, n_threads), alpha
+            )
         shape = self._state[0]
         return make_model(
-            *(self.layer, for_each_target(solutions, which), alpha, shape.flat, shape.columns),
+            self.layer,
+            solution,
+            alpha,
+            shape.flat,
+            shape.columns,
+            shape.target_names,
             n_rows=max(1, total.n_rows),
             seconds=time.perf_counter() - started,
             **facts,

@@ -13,11 +13,11 @@ from ..inputs import checks
 from ..inputs.checks import Array, is_auto
 from ..inputs.labels import OneHot, class_factors, encode, label_array
 from ..inputs.rows import Block, concatenate, weight_table
-from ..layers.drawing import Survey
+from ..layers.drawing import OVERSHOOT, Survey
 from ..layers.layer import draw_layer
 from ..layers.summary import Summary
 from ..model import Model
-from ..training import Options
+from ..options import Options
 from ..validation.choosing import Chooser
 from .accumulator import Accumulator
 from .shape import StreamShape, require_summable
@@ -105,7 +105,7 @@ class Learner:
         layer = draw_layer(survey, L, np.random.default_rng(self.seed))
         self.sums = Accumulator(layer, options.n_threads).add(block.X, block.Y, block.weights)
         low, high = self.summary.low, self.summary.high
-        margin = (high - low) / 2 + 1e-12 * np.abs(high)
+        margin = OVERSHOOT * (high - low) + 1e-12 * np.abs(high)
         self.bounds = np.array([low - margin, high + margin])
         self.kept, self.drawn_at, self.n_strays = [block], self.n_rows, 0
 
@@ -163,10 +163,8 @@ class ClassLearner:
                 raise ValueError("with a column per class, use sample_weight, not class_weight")
             self.learner.add(X, given_labels, sample_weight)  # with its column names
             one_hot = self.kind != "multi-label" and (labels.sum(axis=1) == 1).all()
-            self.arrived, self.kind = (
-                np.arange(labels.shape[1]),
-                "one-hot" if one_hot else "multi-label",
-            )
+            self.arrived = np.arange(labels.shape[1])
+            self.kind = "one-hot" if one_hot else "multi-label"
             return
         present, codes = encode(labels)
         arrived = present[:0] if self.arrived is None else self.arrived

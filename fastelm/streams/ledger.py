@@ -128,8 +128,12 @@ class Ledger:
                 combine([(1, a), (1, b)]) for a, b in zip(parts, other.parts, strict=True)
             )
         return Ledger(
-            *(self.layer, parts, self.held + other.held, self.waiting + other.waiting),
-            *(self.n_waiting + other.n_waiting, self.weight + other.weight),
+            self.layer,
+            parts,
+            self.held + other.held,
+            self.waiting + other.waiting,
+            self.n_waiting + other.n_waiting,
+            self.weight + other.weight,
         )
 
     def with_targets(self, m: int) -> Ledger:

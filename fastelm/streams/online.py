@@ -30,10 +30,8 @@ class _OneRow:
         self.layer, self.shapes = layer.packed(F64).arguments, ((d,), (1, d))
         self.x, self.y, self.one_and_h = np.empty((1, d)), np.empty((1, m)), np.ones(1 + L)
         self.h, self.new = self.one_and_h[None, 1:], rotations.new_row(L, m)
-        self.project, self.update = (
-            projection.project.unchecked(F64),
-            rotations.update.unchecked(F64),
-        )
+        self.project = projection.project.unchecked(F64)
+        self.update = rotations.update.unchecked(F64)
 
     def takes(self, y: Any) -> bool:
         if isinstance(y, float):
@@ -96,9 +94,23 @@ class OnlineELM:
         return f"<OnlineELM: {self.n_rows:,} rows on {self.layer!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """With copies of what updates write to, so that `copy.copy` gives a separate learner."""
-        R = None if self._R is None else rotations.copy_factor(self._R)
-        return self.__dict__ | {"_R": R, "_penalty": self._penalty.copy(), "_one_row": None}
+        settings = ("layer", "alpha", "forgetting", "fit_intercept", "n_rows")
+        used = 1 + self.layer.n_hidden + (self._shape.n_targets or 0)
+        return {name: getattr(self, name) for name in settings} | {
+            "shape": self._shape,
+            "penalty": self._penalty,
+            "factor": None if self._R is None else self._R[:, :used],
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copies what updates write to: it may be another learner's, or mapped read-only."""
+        settings = (state[name] for name in ("layer", "alpha", "forgetting", "fit_intercept"))
+        OnlineELM.__init__(self, *settings)
+        self.n_rows, self._shape = state["n_rows"], state["shape"]
+        self._penalty[:] = state["penalty"]
+        if (factor := state["factor"]) is not None:
+            self._R = rotations.new_factor(self.layer.n_hidden, self._shape.n_targets or 1, 0.0)
+            self._R[:, : factor.shape[1]] = factor
 
     def _settings(self) -> tuple[float, float, float]:
         return float(self.fit_intercept), self.forgetting, PENALTY_FLOOR * self.alpha
@@ -173,7 +185,10 @@ class OnlineELM:
         """The model so far. Later updates do not change it."""
         solution = self._solution()[0] if self._shape.flat else self._solution().T
         model = Model(self.layer, solution[1:], solution[0])
-        return model._replace(alpha=self.alpha, columns=self._shape.columns)
+        shape = self._shape
+        return model._replace(
+            alpha=self.alpha, columns=shape.columns, target_names=shape.target_names
+        )
 
     def predict(self, X: Any) -> Array:
         """As `model.predict`. One row given as d values counts as a chunk of one."""

@@ -10,10 +10,9 @@ from ..inputs.arrays import Names
 from ..inputs.checks import Array
 from ..inputs.rows import Block, Rows, weight_table
 from ..inputs.table import Table, features
+from ..kernels.rotations import LARGEST
 from ..layers.layer import HiddenLayer
 from ..model import Model, require_layer
-
-LARGEST = 1e100  # squares of larger values would leave no room in float64
 
 
 class StreamShape(NamedTuple):
@@ -34,10 +33,8 @@ class StreamShape(NamedTuple):
 
     def open(self, d: int | None, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, StreamShape]:
         """A batch's rows, and the shape once it has been taken in."""
-        table, targets = (
-            features(X, d, self.columns, may_be_empty=True),
-            Table(y, "y", self.target_names),
-        )
+        table = features(X, d, self.columns, may_be_empty=True)
+        targets = Table(y, "y", self.target_names)
         rows = Rows(table, targets, weight_table(sample_weight, table.n_rows))
         return rows, self.joined(
             StreamShape(table.columns, targets.width, targets.flat, targets.columns)

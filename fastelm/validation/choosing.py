@@ -19,16 +19,17 @@ from ..layers.packed import Overflow
 from ..model import Model
 from ..solvers.dual import square_root
 from ..solvers.gathering import gather
-from ..solvers.ladder import require_room, solve_problem
+from ..solvers.ladder import require_squares, solve_problem
 from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_plan
 from ..solvers.problem import Problem
-from ..solvers.sums import Sums, combine
+from ..solvers.sums import Sums, total_of
 from .curve import STEPS, UNVALIDATED_STEP, Curve, Pair, Readout, alpha_at, target_variance
 from .folds import Folds, by_position
 from .refitting import side_of, squared_errors
 from .spectrum import TOO_SMALL, Spectrum
 
 _TASK_ROWS = 512
+_USUAL_ALPHA = 1.0  # the noise sets the best alpha, which so hardly grows with the rows
 
 
 class HeldOut(NamedTuple):
@@ -42,6 +43,12 @@ class HeldOut(NamedTuple):
     def joined(cls, parts: list[HeldOut]) -> HeldOut:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    @property
+    def error(self) -> float:
+        """RMSE over all targets."""
+        squares = np.square(self.Y - self.predicted).mean(axis=1)
+        return float(np.sqrt(np.average(squares, weights=self.weights)))
+
 
 class Choice(NamedTuple):
     alpha: float | Array
@@ -49,7 +56,7 @@ class Choice(NamedTuple):
     curve: Curve
     sums: Sums | None  # of all rows, for the final solve
     parts: list[Sums]  # of the first pass
-    held_out: list[HeldOut]  # one for each split
+    held_out: dict[int, HeldOut]  # by split, for those with rows on both sides
 
 
 def predict_block(
@@ -104,26 +111,25 @@ class Chooser:
 
     def validate(self, problem: Problem, method: list[Folds] | str, sample: Block) -> Choice:
         """`method` is the folds, "loo" or "gcv". Held-out predictions are for `sample`'s rows."""
-        one_pass = not isinstance(method, str) and len(method) == 1
-        if (
-            self.may_narrow
-            and one_pass
-            and not self.per_target
-            and problem.shape[1] < problem.shape[0]
-        ):
-            expected = (
-                1.0 if self.start is None else alpha_at(self.start, problem.expected_alpha_unit)
-            )
-            dtype = cheapest_plan(problem, self.alphas[0] if self.alphas else expected).dtype
-            if dtype != F64:
-                with contextlib.suppress(Overflow), np.errstate(all="ignore"):
-                    choice = self._validate(problem, method, sample, dtype)
-                    floor = 1.01 * LEAST_NARROW_ALPHA * choice.unit
-                    if np.min(choice.alpha) > floor and np.isfinite(
-                        choice.curve.loss(choice.curve.best())
-                    ):
-                        return choice
+        if (dtype := self._dtype(problem, method)) != F64:
+            with contextlib.suppress(Overflow), np.errstate(all="ignore"):
+                choice = self._validate(problem, method, sample, dtype)
+                is_resolved = np.min(choice.alpha) > 1.01 * LEAST_NARROW_ALPHA * choice.unit
+                if is_resolved and np.isfinite(choice.curve.loss(choice.curve.best())):
+                    return choice
         return self._validate(problem, method, sample, F64)
+
+    def _dtype(self, problem: Problem, method: list[Folds] | str) -> np.dtype[Any]:
+        """The type to try the folds' sums in first."""
+        N, L, _ = problem.shape
+        one_pass = not isinstance(method, str) and len(method) == 1
+        if not (self.may_narrow and one_pass and not self.per_target and L < N):
+            return F64
+        if self.alphas:
+            return cheapest_plan(problem, self.alphas[0]).dtype
+        if self.start is None:
+            return cheapest_plan(problem, _USUAL_ALPHA).dtype
+        return cheapest_plan(problem, alpha_at(self.start, problem.expected_alpha_unit)).dtype
 
     def _validate(
         self, problem: Problem, method: list[Folds] | str, sample: Block, dtype: np.dtype[Any]
@@ -132,13 +138,13 @@ class Chooser:
         if reduced := L > 1.5 * N:
             problem, sample, passes = _in_row_space(problem, sample, passes, self.alphas)
         width = problem.layer.n_hidden
-        require_room(width, 0, width, m, squares=4 + 2 * max([2] + [f.n_parts for f in passes]))
+        require_squares(4 + 2 * max([2] + [f.n_parts for f in passes]), width, m)
 
         def parts_of(folds: Folds) -> list[Sums]:
             return gather(problem, dtype, folds.assign, folds.n_parts)
 
         first = parts_of(passes[0]) if passes else gather(problem)
-        total = combine((1, part) for part in first)
+        total = total_of(first)
         kept = list(passes[0].pairs(first)) if passes else []
 
         def pairs() -> Iterator[Pair]:
@@ -171,14 +177,14 @@ class Chooser:
             alpha = self.choose(curve, unit, all_at_once=True)
             distinct, which = np.unique(np.broadcast_to(alpha, m), return_inverse=True)
             residuals = spectrum.residuals(sample, list(distinct))[which, :, np.arange(m)].T
-            held_out = [HeldOut(sample.Y, sample.Y - residuals, sample.weights)]
+            held_out = {0: HeldOut(sample.Y, sample.Y - residuals, sample.weights)}
         return Choice(alpha, unit, curve, None if reduced else total, first, held_out)
 
     @staticmethod
     def _predict_folds(
         problem: Problem, passes: list[Folds], sample: Block, curve: Curve, alpha: float | Array
-    ) -> list[HeldOut]:
-        alphas, held_out = np.broadcast_to(alpha, len(curve.variance)), []
+    ) -> dict[int, HeldOut]:
+        alphas, held_out = np.broadcast_to(alpha, len(curve.variance)), {}
         tested = (test[parts] for f in passes for parts in [f.assign(sample)] for test in f.test)
         for split, chosen in enumerate(tested):
             readouts = [curve.readouts[float(alpha)][split] for alpha in alphas]
@@ -186,7 +192,6 @@ class Chooser:
                 coef = np.stack([coef[:, j] for j, (coef, _) in enumerate(usable)], axis=1)
                 intercept = np.array([intercept[j] for j, (_, intercept) in enumerate(usable)])
                 rows = sample.take(np.flatnonzero(chosen))
-                held_out.append(
-                    predict_block(problem.layer, (coef, intercept), rows, problem.n_threads)
-                )
+                readout = coef, intercept
+                held_out[split] = predict_block(problem.layer, readout, rows, problem.n_threads)
         return held_out

@@ -106,10 +106,8 @@ class Curve:
         self, pairs: dict[int, Pair], alphas: list[float]
     ) -> dict[tuple[int, float], tuple[Readout, Array]]:
         systems = {split: train.system(self.fit_intercept) for split, (train, _) in pairs.items()}
-        jobs, L = (
-            list(itertools.product(pairs, alphas)),
-            max((len(s.hh) for s in systems.values()), default=0),
-        )
+        jobs = list(itertools.product(pairs, alphas))
+        L = max((len(system.hh) for system in systems.values()), default=0)
         inner = self.n_threads if L > SHARED_WIDTH else 1
         outer = self.n_threads if 256 < L <= SHARED_WIDTH else 1
         found = run_all(

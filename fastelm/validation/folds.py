@@ -15,6 +15,7 @@ from ..inputs.checks import Array
 from ..inputs.labels import OneHot, encode
 from ..inputs.rows import Block, Rows
 from ..inputs.sampling import joint_keys, row_keys
+from ..kernels.sizes import ceil_div
 from ..solvers.sums import Sums, combine
 from .series import is_series
 
@@ -85,7 +86,9 @@ def hashed(k: int = N_FOLDS, replicated: bool = False) -> Folds:
 
 def splits_worth_scoring(L: int, n_rows: int) -> int:
     """Random folds are all alike, so where factoring is dear a few thousand test rows will do."""
-    return N_FOLDS if L <= CHEAP_WIDTH else min(N_FOLDS, -(-N_FOLDS * _ENOUGH_TEST_ROWS // n_rows))
+    return (
+        N_FOLDS if L <= CHEAP_WIDTH else min(N_FOLDS, ceil_div(N_FOLDS * _ENOUGH_TEST_ROWS, n_rows))
+    )
 
 
 def _from_labels(labels: Array, n_rows: int) -> Folds:

@@ -15,9 +15,9 @@ from ..kernels.threads import run_all
 from ..model import Model
 from ..solvers.cholesky import Cholesky
 from ..solvers.gathering import gather
-from ..solvers.ladder import require_room, solve_problem
+from ..solvers.ladder import require_squares, solve_problem
 from ..solvers.problem import Problem
-from ..solvers.sums import Sums, combine
+from ..solvers.sums import Sums, total_of
 from .folds import Folds
 from .refitting import is_too_small, side_of
 from .spectrum import Spectrum
@@ -67,7 +67,7 @@ class Grid:
         N, _, m = problem.shape
         # Beyond the rows' number the dual is quicker than any sums.
         self.summed = max([1] + [width for width in widths if width <= max(256, 1.5 * N)])
-        require_room(self.summed, 0, self.summed, m, 4 + 2 * max(f.n_parts for f in passes))
+        require_squares(4 + 2 * max(f.n_parts for f in passes), self.summed, m)
         self._first = self._gather(passes[0])
 
     def _narrowed(self, width: int) -> Problem:
@@ -126,7 +126,7 @@ class Grid:
 
     def spectral_scores(self, alphas: list[float], method: str) -> Array:
         """alphas x widths x 1: RMSE by "loo" or "gcv"."""
-        total, results = combine((1, part) for part in self._first), []
+        total, results = total_of(self._first), []
         for width in self.widths:
             problem = self._narrowed(width)
             sums = total.take(np.arange(width)) if width <= self.summed else gather(problem)[0]

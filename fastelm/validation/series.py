@@ -6,6 +6,7 @@ from ..inputs.checks import Array
 from ..inputs.rows import Rows, concatenate
 from ..inputs.sampling import row_keys
 from ..inputs.table import dense
+from ..kernels.sizes import ceil_div
 
 LEAST_ROWS = 200
 _WINDOWS, _WINDOW_ROWS, _MOST_COLUMNS = 5, 400, 256
@@ -37,7 +38,7 @@ def is_series(rows: Rows) -> bool:
     block = block.take(np.sort(np.unique(row_keys(block.X), return_index=True)[1]))
     if block.size < LEAST_ROWS or not _wanders(block.Y[:, :_MOST_COLUMNS]).any():
         return False
-    X = dense(block.X[:, :: -(-rows.X.width // _MOST_COLUMNS)])
+    X = dense(block.X[:, :: ceil_div(rows.X.width, _MOST_COLUMNS)])
     steps = np.sort(np.round(np.diff(X, axis=0) / np.ptp(X, axis=0).clip(1e-300), 5), axis=0)
     measured = np.count_nonzero(np.diff(steps, axis=0), axis=0) >= _GRID_STEPS
     return bool(measured.any() and _wanders(X[:, measured]).mean() >= 0.5)

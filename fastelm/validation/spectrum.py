@@ -9,8 +9,8 @@ from ..inputs.checks import Array
 from ..inputs.rows import Block
 from ..kernels.threads import blas_threads
 from ..layers.layer import HiddenLayer
+from ..solvers.accuracy import EPS
 from ..solvers.gathering import block_size
-from ..solvers.primal import EPS
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums
 
