@@ -14,6 +14,7 @@ import numpy as np
 
 from .classifier import Classifier
 from .fitting import train_classifier
+from .inputs.arrays import Names
 from .inputs.checks import Array
 from .inputs.labels import Labels, OneHot, class_factors, encode, require_single_label
 from .inputs.rows import Rows, weight_table
@@ -62,10 +63,22 @@ def _outline(table: Table | OneHot, n_rows: int) -> Table | OneHot:
     return outline
 
 
+def _open_alike(opener: Any, columns: Names, target_names: Names, *data: Any) -> Rows:
+    """Dask does not check that files which it reads as one frame order their columns alike."""
+    rows = opener(*data)
+    for name, first, table in ("X", columns, rows.X), ("y", target_names, rows.y):
+        if first and table.columns and table.columns != first:
+            raise ValueError(
+                f"{name}'s partitions differ in their columns: {first} and {table.columns}"
+            )
+    return rows
+
+
 def _rows(partitions: list[Partition], opener: Any) -> PartitionedRows:
     described = dask.delayed(_describe)(once(opener), partitions[-1].stop, *partitions[0].data)
     X, y, weights = described.compute()
-    return PartitionedRows(X, y, weights, partitions=partitions, open_rows=opener)
+    alike = functools.partial(_open_alike, opener, X.columns, y and y.columns)
+    return PartitionedRows(X, y, weights, partitions=partitions, open_rows=alike)
 
 
 def _layer_shape(options: Options) -> tuple[Any, Any]:

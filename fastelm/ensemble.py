@@ -75,11 +75,13 @@ class Vote(Ensemble):
     def _row_call(self) -> None:
         return None
 
-    def outputs(self, X: Matrix, dtype: np.dtype[Any] = F64, out: Array | None = None) -> Array:
+    def outputs(
+        self, X: Matrix, dtype: np.dtype[Any] = F64, out: Array | None = None, reach: float = 0
+    ) -> Array:
         out = np.empty((X.shape[0], self.n_targets)) if out is None else out
         out[:] = 0
         for member in self.members:
-            scores = member.outputs(X, dtype)
+            scores = member.outputs(X, dtype, reach=reach)
             out += self._TIE_BREAK * scores.clip(-1, 2)
             out[np.arange(len(out)), scores.argmax(axis=1)] += 1
         out /= len(self.members)

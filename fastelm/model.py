@@ -30,7 +30,7 @@ from .values import Value
 
 _FEW_ROWS, _FEW_FLOPS = 256, 2**25
 _TRIAL_ROWS = 48
-_TRIAL_SPOTS = 4
+_TRIAL_SPOTS, _MOST_ROOM = 4, 1e4
 _LEAST_NARROW_ROWS = 16 * _TRIAL_ROWS  # fewer would not repay the trial
 
 
@@ -190,13 +190,15 @@ class Model(Value):
     ) -> None:
         """Write predictions to `out`, each block passed through `finish` first."""
         n_threads = thread_count(n_threads)
-        dtype = F32 if self._may_narrow(table) else F64
+        reach = self._narrow_reach(table)
+        dtype = F32 if reach else F64
 
         def compute(X: Matrix, place: Array | None) -> Array:
             if finish is None and place is not None and place.dtype == F64:
-                self.outputs(X, dtype, place.reshape(len(place), -1))
+                self.outputs(X, dtype, place.reshape(len(place), -1), reach)
                 return place
-            return self.outputs(X, dtype) if finish is None else finish(self.outputs(X, dtype))
+            outputs = self.outputs(X, dtype, reach=reach)
+            return outputs if finish is None else finish(outputs)
 
         row_flops = self.layer.row_flops + 2 * self.coef.size
         if self._is_fused(table.sparse):
@@ -208,25 +210,33 @@ class Model(Value):
     def _is_fused(self, sparse: bool) -> bool:
         return self.layer.is_compiled and not sparse
 
-    def _may_narrow(self, table: Table) -> bool:
+    def _narrow_reach(self, table: Table) -> float:
         long_enough = table.n_rows >= _LEAST_NARROW_ROWS
         if table.dtype != F32 or not long_enough or not self._is_fused(table.sparse):
-            return False
+            return 0
         size, spacing = _TRIAL_ROWS // _TRIAL_SPOTS, table.n_rows // _TRIAL_SPOTS
         try:
             spots = [table.read(i * spacing, i * spacing + size) for i in range(_TRIAL_SPOTS)]
-            return self.float32_is_enough(np.vstack(spots))
+            return self.float32_reach(np.vstack(spots))
         except ValueError:  # the pass itself reports the first bad row
-            return False
+            return 0
 
-    def float32_is_enough(self, X: Array) -> bool:
-        """Try both types on a few rows: large coefficients turn float32 rounding into noise."""
+    def float32_reach(self, X: Array) -> float:
+        """The scaled inputs' size up to which float32 keeps the promise, or 0 if it does not.
+
+        Large coefficients turn its rounding into noise, so both types are tried on a few rows.
+        """
         with np.errstate(all="ignore"):
             exact, narrow = self.outputs(X), self.outputs(X, F32)
         # The median deviation, so that one wild row cannot make the allowance generous.
         deviation = np.median(np.abs(exact - np.median(exact, axis=0)), axis=0)
         error = np.sqrt(np.mean(np.square(narrow - exact), axis=0))
-        return bool(np.all(error <= PROMISE[F32] / 8 * deviation))
+        if not np.all(error <= PROMISE[F32] / 8 * deviation):
+            return 0
+        # Rounding grows at most in proportion to the inputs.
+        room = np.min(PROMISE[F32] * deviation[error > 0] / error[error > 0], initial=_MOST_ROOM)
+        size = np.sqrt(np.square(self.layer.scaled(X)).max(axis=1).mean())
+        return min(float(room * (1 + size)), float(np.finfo(F32).max))
 
     @cached_property
     def _packed(self) -> dict[np.dtype[Any], tuple[Array, ...]]:
@@ -245,15 +255,25 @@ class Model(Value):
             self._packed[dtype] = (*self.layer.packed(dtype).arguments, coef, intercept)
         return self._packed[dtype]
 
-    def outputs(self, X: Matrix, dtype: np.dtype[Any] = F64, out: Array | None = None) -> Array:
-        """Float64 predictions, n x m, for one checked block, computed in `dtype`."""
+    def outputs(
+        self, X: Matrix, dtype: np.dtype[Any] = F64, out: Array | None = None, reach: float = 0
+    ) -> Array:
+        """Float64 predictions, n x m, for one checked block.
+
+        They are computed in `dtype`, unless a scaled input is beyond its range or a given `reach`.
+        """
         out = np.empty((X.shape[0], self.n_targets)) if out is None else out
-        fused = (
+        if (
             self._is_fused(not isinstance(X, np.ndarray))
             and not self.layer.packed(dtype).uncompiled
-        )
-        if fused and projection.predict[dtype](X, *self.kernel_arguments(dtype), out):
-            return out
+        ):
+            scaling, *others = self.kernel_arguments(dtype)
+            if reach:
+                scaling = np.vstack([scaling[:-1], np.full(scaling.shape[1], reach)])
+            if projection.predict[dtype](X, scaling, *others, out):
+                return out
+        if dtype != F64:
+            return self.outputs(X, F64, out)
         coef, size = self.coef.reshape(len(self.coef), -1), block_size(len(self.coef))
         for i in range(0, len(out), size):
             out[i : i + size] = self.layer.hidden(X[i : i + size]) @ coef + self.intercept

@@ -103,3 +103,19 @@ def test_a_worker_is_killed_in_mid_fit(tmp_path):
     model = fastelm.dask.fit(da.concatenate(parts), y, layer=LAYER, alpha=0.1)
     assert (tmp_path / "killed").exists()
     assert_allclose(model.predict(X), fastelm.fit(X, y, layer=LAYER, alpha=0.1).predict(X))
+
+
+def test_files_that_order_their_columns_differently_are_refused(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    frame[:1000].to_csv(tmp_path / "0.csv", index=False)
+    frame[1000:][list("bacd")].to_csv(tmp_path / "1.csv", index=False)
+    with pytest.raises(ValueError, match="X's partitions differ in their columns"):
+        fastelm.dask.fit(dd.read_csv(tmp_path / "*.csv"), y, n_hidden=20, alpha=1)
+
+
+def test_one_weight_for_all_rows_and_named_targets_split_otherwise():
+    targets = pd.DataFrame(Y, columns=["load", "price"])
+    options = {"layer": LAYER, "alpha": 1, "sample_weight": 2.0}
+    model = fastelm.dask.fit(UNEVEN, dd.from_pandas(targets, npartitions=7), **options)
+    assert model.target_names == ("load", "price")
+    assert_allclose(model.coef, fastelm.fit(X, Y, **options).coef, atol=1e-9)

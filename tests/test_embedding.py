@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -10,8 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastelm
+from fastelm.kernels.threads import run_all
 
-from .support import ROOT, run_python, smooth
+from .support import ROOT, plain_layer, rows_of, run_python, smooth
 
 PRELUDE = """
         import os, sys, threading, time
@@ -147,6 +149,23 @@ def test_ctrl_c_stops_a_fit_that_would_take_days(L):
             print(job() == expected, threadpoolctl.threadpool_info() == before)
     """
     assert run_python(PRELUDE + code) == "True True\n"
+
+
+def test_long_work_on_our_threads_stops_once_its_result_is_not_wanted():
+    layer, steps = plain_layer(1, 1), []
+    rows = rows_of(np.zeros((10**6, 1)), np.zeros(10**6)).read()
+    started = threading.Event()
+
+    def work(item):
+        if item == "fails":
+            started.wait()
+            raise KeyboardInterrupt
+        for _ in layer.blocks(rows, 1):
+            steps.append(started.set())
+
+    with pytest.raises(KeyboardInterrupt):
+        run_all(work, ["fails", "goes on"], 2)
+    assert 0 < len(steps) < 10**6
 
 
 @pytest.fixture

@@ -70,6 +70,26 @@ def test_the_estimate_of_integer_noise_is_close(monkeypatch, alpha):
     assert error < model.report.solve_error < 3 * error
 
 
+@pytest.mark.parametrize("dtype", [F32, I16], ids=str)
+def test_sines_of_inputs_that_outgrow_the_first_rows(monkeypatch, rng, dtype):
+    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(dtype))
+    X = np.column_stack([np.geomspace(1, 1e7, 8000), rng.normal(size=8000)]).astype(F32)
+    y, layer = rng.normal(size=8000), plain_layer(2, 200, "sin")
+    predicted = fastelm.fit(X, y, layer=layer, alpha=10).predict(X)
+    assert gap(predicted, exact_predictions(layer, X, y, 10), y) < PROMISE["float32"]
+
+
+@pytest.mark.parametrize("dtype", [F32, I16], ids=str)
+@pytest.mark.parametrize("alpha", [0.01, 0.3, 3])
+def test_the_training_error_of_a_nearly_exact_fit(monkeypatch, rng, dtype, alpha):
+    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(dtype))
+    X, layer = smooth(12_000, 20)[0].astype(F32), plain_layer(20, 200)
+    y = layer.transform(X.astype(F64)) @ rng.normal(size=200)
+    model = fastelm.fit(X, y, layer=layer, alpha=alpha)
+    expected = np.std(model.predict(X.astype(F64)) - y)
+    assert model.report.training_error == pytest.approx(expected, rel=0.1)
+
+
 def test_threads_do_not_change_the_rounding(monkeypatch):
     monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(I16))
     (X, y), layer = smooth(6000, 5), plain_layer(5, 800)

@@ -69,3 +69,27 @@ def test_progress_only_on_request(capsys):
     fastelm.fit(X, y, progress=True, **OPTIONS)
     assert "fitting: 100%" in (shown := capsys.readouterr().err)
     assert "rows/s" in shown
+
+
+def test_out_may_share_a_file_with_x_but_not_its_bytes(tmp_path):
+    X, path = smooth(100, 4)[0], tmp_path / "rows.npy"
+    layer = fastelm.HiddenLayer.random(X, 4)
+    np.save(path, X)
+    source, target = np.load(path, "r"), np.load(path, "r+")
+    with pytest.raises(ValueError, match="out overlaps X"):
+        layer.transform(source[:50], out=target[49:99])
+    layer.transform(source[:50], out=target[50:])
+    assert_array_equal(np.load(path), np.vstack([X[:50], layer.transform(X[:50])]))
+
+
+@pytest.mark.parametrize("labels_on_disk", [False, True])
+def test_text_labels_go_to_and_from_hdf5(tmp_path, labels_on_disk):
+    X, y = smooth(300, 2)
+    labels = np.where(y > 3, "high", "low")
+    with h5py.File(tmp_path / "labels.h5", "w") as file:
+        stored, out = (file.create_dataset(name, 300, h5py.string_dtype()) for name in "yp")
+        stored[:] = labels.tolist()
+        classifier = fastelm.fit_classifier(X, stored if labels_on_disk else labels, **OPTIONS)
+        fastelm.save(classifier, tmp_path / "classifier")
+        fastelm.load(tmp_path / "classifier").predict(X, out=out)
+        assert np.mean(out.asstr()[:] == labels) > 0.8

@@ -184,3 +184,12 @@ def test_working_memory_does_not_grow_with_the_rows(options):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40e6  # H would be 576 MB
+
+
+@pytest.mark.parametrize("options", [{"direct_link": True}, {"activation": "linear"}], ids=str)
+def test_float32_prediction_survives_wild_rows_that_its_trial_misses(rng, options):
+    X = rng.normal(size=(12_000, 4)).astype("float32")
+    X[[500, 7000, 11_000], :2] = 9_999_999
+    y = X[:, 0].astype(float) - X[:, 1]
+    model = fastelm.fit(X, y, n_hidden=50, alpha=1, random_state=0, **options)
+    assert gap(model.predict(X), model.predict(X.astype(float)), y) < PROMISE["float32"]

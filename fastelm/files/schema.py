@@ -64,6 +64,8 @@ def to_tree(obj: Any) -> Tree:
         }
     if isinstance(obj, Classifier):
         classes = obj.classes.tolist() if obj.classes.dtype.kind in "OT" else obj.classes
+        if isinstance(classes, list) and all(isinstance(label, bytes) for label in classes):
+            classes = np.array(classes)  # as HDF5's text is read; JSON has no bytes
         if isinstance(classes, list) and not all(np.isscalar(label) for label in classes):
             raise TypeError("only labels that are text, numbers or NumPy dates can be saved")
         return obj.__getstate__() | {

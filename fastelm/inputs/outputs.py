@@ -1,9 +1,11 @@
 """Results with a row for each input row, in a new array or the caller's `out`."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from ..kernels.sizes import round_up
 from .checks import Array, require_memory
@@ -11,10 +13,29 @@ from .rows import Block, Rows
 from .table import Matrix, Table, is_sparse, is_stored, stored_rows
 
 
+def _in_file(array: Array) -> tuple[Any, int, int] | None:
+    """The file that a memory-mapped array lies in, and the range of its bytes there."""
+    root: Any = array
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    if not isinstance(root, np.memmap) or root.filename is None:
+        return None
+    (low, high), shift = byte_bounds(array), root.offset - root.ctypes.data
+    return root, low + shift, high + shift
+
+
+def _arrays_overlap(one: Array, other: Array) -> bool:
+    first, second = _in_file(one), _in_file(other)
+    if not (first and second) or first[0] is second[0]:
+        return np.shares_memory(one, other)
+    same_file = os.path.realpath(first[0].filename) == os.path.realpath(second[0].filename)
+    return same_file and first[1] < second[2] and second[1] < first[2]
+
+
 def _overlap(out: Any, source: Any) -> bool:
     if isinstance(out, np.ndarray):
         if isinstance(source, np.ndarray):
-            return np.shares_memory(out, source)
+            return _arrays_overlap(out, source)
         if hasattr(type(source), "iloc"):
             return any(np.shares_memory(out, np.asarray(column)) for _, column in source.items())
         return is_sparse(source) and np.shares_memory(out, source.data)
@@ -35,7 +56,8 @@ def checked_out(out: Any, X: Table, shape: tuple[int, ...], dtype: np.dtype[Any]
         raise TypeError(f"out must be a NumPy, HDF5 or Zarr array, not {type(out).__name__}")
     if tuple(out.shape) != shape:
         raise ValueError(f"out must have shape {shape}, not {out.shape}")
-    if out.dtype != dtype:
+    holds_text = dtype.kind in "USO" and out.dtype.kind in "OT"  # of any length, as HDF5's does
+    if out.dtype != dtype and not holds_text:
         raise ValueError(f"out must have dtype {dtype} for this X, not {out.dtype}")
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise ValueError("out is read-only")
@@ -69,4 +91,4 @@ def fill_rows(
     # Writing stays on this thread: two writers to one compressed chunk would lose rows.
     for span, result in rows.scan(work, round_up(size, step), n_threads, "predicting"):
         if result is not None:
-            out[span] = result
+            out[span] = result.astype(object) if out.dtype.kind == "O" else result

@@ -150,7 +150,7 @@ def export(model: HiddenLayer | Model | Classifier, dtype: DTypeLike) -> ModelPr
         narrow = (
             cheapest == F32
             and layer.shift.any()
-            and inner.float32_is_enough(layer.shift + layer.scale * scaled)
+            and inner.float32_reach(layer.shift + layer.scale * scaled) > 0
         )
         H, order = _hidden(graph, layer, F32 if narrow else F64)
         y = graph.cast(graph("MatMul", H, inner.coef[order]), F64)

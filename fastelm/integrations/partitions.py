@@ -57,9 +57,11 @@ def _cut(piece: Any, start: int, stop: int) -> Any:
 
 
 def _join(*pieces: Any) -> Any:
-    return (
-        pieces[0] if len(pieces) == 1 else np.concatenate([np.asarray(piece) for piece in pieces])
-    )
+    if hasattr(pieces[0], "iloc"):
+        import pandas
+
+        return pandas.concat(pieces)
+    return np.concatenate(pieces)
 
 
 def _span(parts: list[Any], lengths: list[int], start: int, stop: int) -> Any:
@@ -81,9 +83,8 @@ class Partition(NamedTuple):
 
 def aligned(X: Any, **others: Any) -> list[Partition]:
     """X's partitions that have rows, with the same rows of the others, however those are split."""
-    found = {
-        name: _pieces(c) for name, c in {"X": by_rows(X, "X"), **others}.items() if c is not None
-    }
+    given = {"X": by_rows(X, "X"), **others}
+    found = {name: _pieces(c) for name, c in given.items() if not (c is None or np.isscalar(c))}
     lengths = dict(
         zip(found, dask.compute(*(lengths for _, lengths in found.values())), strict=True)
     )
@@ -95,7 +96,7 @@ def aligned(X: Any, **others: Any) -> list[Partition]:
             raise ValueError(f"X has {edges[-1]} rows, but {name} has {sum(own)}")
 
     def data(name: str, start: int, stop: int) -> Any:
-        return _span(found[name][0], lengths[name], start, stop) if name in found else None
+        return _span(found[name][0], lengths[name], start, stop) if name in found else given[name]
 
     return [
         Partition(start, stop, [data(name, start, stop) for name in ("X", *others)])

@@ -2,7 +2,8 @@
 
 A layer arrives as three arrays:
 
-    scaling   5 x d float64: shift, scale, the lowest and highest scaled value, and an origin
+    scaling   6 x d float64: shift, scale, the lowest and highest scaled value, an origin, and the
+              largest magnitude that is accepted after clipping
     panels    `to_panels` of W, with b as row d and, for distance neurons, one for |x - origin|²
     segments  G x 2 int64: where each run of neurons ends, and the address of its activation's loop
 """
@@ -25,7 +26,7 @@ MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot pro
 
 @jitable
 def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> bool:
-    """Fill `scaled` with rows [x, 1, |x - origin|²]. False if a value is not finite in its type."""
+    """Fill `scaled` with rows [x, 1, |x - origin|²]. False if a value is not finite or accepted."""
     d, depth = X.shape[1], scaled.shape[1]
     largest = _LARGEST_F32 if itemsize(scaled) == 4 else _LARGEST_F64
     finite = True
@@ -33,9 +34,11 @@ def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> b
         for j in range(d):
             # In float64, or a timestamp would lose its digits before the shift removes them.
             value = (X[first + i, j] - scaling[0, j]) / scaling[1, j]
-            finite &= abs(value) <= largest
+            finite &= abs(value) <= _LARGEST_F64
             value = value if value > scaling[2, j] else scaling[2, j]
-            scaled[i, j] = value if value < scaling[3, j] else scaling[3, j]
+            value = value if value < scaling[3, j] else scaling[3, j]
+            finite &= abs(value) <= scaling[5, j]
+            scaled[i, j] = value
         scaled[i, d] = 1
         if depth > d + 1:
             square = 0.0
@@ -103,7 +106,7 @@ def project(X: Array, scaling: Array, panels: Array, segments: Array, H: Array) 
 
 def plain_product(A: Array, B: Array) -> Array:
     """`A @ B` in float64. Unlike BLAS's, each entry's bits depend only on its row and column."""
-    scaling = np.repeat([[0.0], [1.0], [-np.inf], [np.inf], [0.0]], A.shape[1], axis=1)
+    scaling = np.repeat([[0.0], [1.0], [-np.inf], [np.inf], [0.0], [np.inf]], A.shape[1], axis=1)
     panels = to_panels(np.vstack([B, np.zeros(B.shape[1])]), F64)
     product = np.empty((len(A), B.shape[1]))
     project[F64](

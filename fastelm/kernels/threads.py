@@ -12,7 +12,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -84,6 +84,7 @@ class _BlasLimit:
             setter(min([original, *self.wishes.values()]))
 
 
+_running = threading.local()
 _pool = functools.cache(_Pool)
 _blas: list[_BlasLimit] = []
 
@@ -117,6 +118,12 @@ def blas_threads(limit: int) -> Iterator[None]:
         _blas[0].wish(outer)
 
 
+def stop_if_abandoned() -> None:
+    """For long work on our threads, which Ctrl-C does not reach."""
+    if hasattr(_running, "abandoned") and _running.abandoned.is_set():
+        raise CancelledError
+
+
 def in_order(
     work: Callable[[Item], Result], items: Sequence[Item], n_threads: int
 ) -> Iterator[Result]:
@@ -130,16 +137,23 @@ def in_order(
         return
     jobs, remaining = _pool(n_threads).jobs, iter(items)
     pending: deque[Future[Result]] = deque()
+    abandoned = threading.Event()
+
+    def watched(item: Item) -> Result:
+        _running.abandoned = abandoned
+        return work(item)
+
     try:
         while True:
             for item in itertools.islice(remaining, 2 * n_threads - len(pending)):
                 pending.append(Future())
-                jobs.put((pending[-1], work, item))
+                jobs.put((pending[-1], watched, item))
             if not pending:
                 return
             yield pending[0].result()
             pending.popleft()
     finally:
+        abandoned.set()
         wait([future for future in pending if not future.cancel()])
 
 

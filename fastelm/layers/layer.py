@@ -16,7 +16,7 @@ from ..inputs.rows import Block, Rows, weight_table
 from ..inputs.table import Matrix, dense, features
 from ..kernels.activations import BOUNDED
 from ..kernels.compiling import F64
-from ..kernels.threads import run_all, thread_count
+from ..kernels.threads import run_all, stop_if_abandoned, thread_count
 from ..values import Value
 from .drawing import Drawing, DrawingOptions, Survey
 from .guide import Guide
@@ -155,6 +155,11 @@ class HiddenLayer(Value):
         return clipped or all(group.activation in BOUNDED for group in self.groups)
 
     @cached_property
+    def is_touchy(self) -> bool:
+        """Whether rounding a large input can change H as much as the input itself does."""
+        return any(callable(g.activation) or g.activation in ("sin", "rbf") for g in self.groups)
+
+    @cached_property
     def _is_unscaled(self) -> bool:
         return self.limits is None and not self.shift.any() and bool((self.scale == 1).all())
 
@@ -228,6 +233,7 @@ class HiddenLayer(Value):
         """H and its rows, `size` at a time. Each H is overwritten by the next."""
         scratch = np.empty((min(size, chunk.size), self.n_hidden), dtype)
         for start in range(0, chunk.size, size):
+            stop_if_abandoned()
             block = chunk.take(slice(start, start + size))
             yield self.hidden(block.X, dtype, scratch[: block.size], n_threads), block
 

@@ -44,10 +44,11 @@ class Packed:
         dtype: np.dtype[Any],
     ) -> None:
         self.d, self.dtype, origin = len(shift), dtype, origin_of(groups)
-        self.matrix, self.scaling = term_matrix(groups, self.d), np.empty((5, self.d))
+        self.matrix, self.scaling = term_matrix(groups, self.d), np.empty((6, self.d))
         self.scaling[0], self.scaling[1] = shift, scale
         self.scaling[2:4] = ((-np.inf,), (np.inf,)) if limits is None else limits
         self.scaling[4] = 0 if origin is None else origin
+        self.scaling[5] = np.finfo(dtype).max
         self.loops = {  # held, so that their addresses stay valid
             g: LOOPS[g][dtype] if isinstance(g, str) else compiled_loop(g, dtype)
             for g in {group.activation for group in groups}
@@ -73,13 +74,13 @@ class Packed:
     @cached_property
     def _row_of_zeros(self) -> tuple[Array, Array]:
         """Scaled, and as the neurons' arguments."""
-        shift, scale, low, high, _ = self.scaling
+        shift, scale, low, high = self.scaling[:4]
         scaled = (-shift / scale).clip(low, high)
         return scaled, np.einsum("d,dl", scaled, self.matrix[: self.d]) + self.matrix[self.d]
 
     def fill_sparse(self, X: Matrix, H: Array) -> None:
         """Only stored values move a row away from the row of zeros, so only they cost anything."""
-        (shift, scale, low, high, origin), d, j = self.scaling, self.d, X.indices
+        (shift, scale, low, high, origin), d, j = self.scaling[:5], self.d, X.indices
         (at_zero, arguments_at_zero), change = self._row_of_zeros, X.copy()
         values = ((X.data - shift[j]) / scale[j]).clip(low[j], high[j])
         change.data = values - at_zero[j]

@@ -64,6 +64,7 @@ def cheapest_plan(problem: Problem, alpha: float, may_store: bool = False) -> Pl
     products = {F32: summing / 2, I16: summing / 2 / INTEGER_GAIN + _ROUNDING_FLOPS * L}
     costs = {Plan(F64): 0.95 * (projecting + summing)}  # a near tie goes to the safest
     for dtype in F32, I16:
+        passes[dtype] = max(passes[dtype], problem.layer.is_touchy)
         rest = products[dtype] + passes[dtype] * L * (_REFINING_FLOPS + 8 * m)
         costs[Plan(dtype)] = rest + (0.5 + passes[dtype]) * projecting
         if may_store and _may_store(problem):

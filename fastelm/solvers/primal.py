@@ -11,6 +11,7 @@ from .cholesky import Cholesky, Indefinite
 from .problem import Solution
 from .sums import Sums
 
+_CLEAR = 10
 _NAMES = {F64: "cholesky", F32: "cholesky32", I16: "cholesky16"}
 
 
@@ -45,6 +46,7 @@ class Ridge:
             raise Indefinite("the sums are too close to singular")
         self.amplification = rounding * float(np.sqrt(sensitivity)) + noise
         self.leak = 0.0  # the share of the residuals that rounding lets into the predictions
+        self._product_noise = rounding
         if sums.dtype == I16:
             self._allow_for_integers(sensitivity)
         explained = (self.coef * (self.system.hy + alpha * self.coef)).sum(axis=0)
@@ -57,11 +59,18 @@ class Ridge:
         """
         sums, magnitude = self.sums, self.sums.magnitude_h
         grain = NOISE * np.sqrt(sums.coarseness / magnitude.sum())
+        self._product_noise += grain
         bias = grain**2 * sums.n_rows * np.sqrt(min(sensitivity, magnitude.max() / self.alpha))
         self.amplification = np.hypot(self.amplification, grain * np.sqrt(len(magnitude)) + bias)
         damped = self.factor.damped_sensitivity(magnitude, self.alpha)
         # Noise in many directions keeps close to its expected size. Allow for its being in one.
         self.leak = grain * np.sqrt(damped + 3 * min(damped, magnitude.max() / (4 * self.alpha)))
+
+    @property
+    def resolves_its_errors(self) -> bool:
+        """Whether `squared_errors`, a small difference of large sums, stand clear of rounding."""
+        sizes = self.magnitudes.magnitude_h @ self.coef**2 + self.magnitudes.magnitude_y
+        return bool(np.all(self.squared_errors >= _CLEAR * self._product_noise * sizes))
 
     def error_of(self, coef: Array, residual_squares: Array, y_squares: Array | float = 0) -> float:
         """How far rounding has moved the predictions of a solution from these sums."""

@@ -40,7 +40,9 @@ def refine(problem: Problem, ridge: Ridge) -> Solution | None:
     solution = ridge.solution()
     goal = problem.tolerance / (INTEGER_MARGIN if ridge.sums.dtype == I16 else MARGIN)
     sums, previous, expected = ridge.system, np.inf, ridge.error
-    while not solution.error <= goal:
+    # The first rows' float32 error may not be the others', and nothing else would show it.
+    must_look = sums.is_narrow and (problem.layer.is_touchy or not ridge.resolves_its_errors)
+    while not solution.error <= goal or (must_look and not solution.refinements):
         products, total, squares = _residual_sums(problem, solution.coef, solution.intercept)
         offset = total / sums.weight * ridge.fit_intercept
         gradient = products - sums.mean_h[:, None] * total - ridge.alpha * solution.coef
