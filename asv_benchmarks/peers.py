@@ -120,7 +120,9 @@ def hpelm_model(kind: str, W: Array, b: Array, alpha: float, m: int = 1) -> Any:
         import hpelm
 
     precision = "single" if W.dtype == np.float32 else "double"
-    model = getattr(hpelm, kind)(len(W), m, batch=4096, precision=precision, norm=alpha, tprint=1e9)
+    model = getattr(hpelm, kind)(
+        len(W), m, batch=16384, precision=precision, norm=alpha, tprint=1e9
+    )
     model.add_neurons(len(b), "sigm", -W, -b)  # its sigmoid is 1 / (1 + exp(+z))
     return model
 
@@ -134,7 +136,7 @@ def hpelm(X: Array, y: Array, W: Array, b: Array, alpha: float) -> Predictor:
 def scikit_elm(X: Array, y: Array, W: Array, b: Array, alpha: float) -> Predictor:
     from skelm import ELMRegressor
 
-    model = ELMRegressor(alpha, batch_size=8192, n_neurons=len(b), ufunc="sigm", random_state=0)
+    model = ELMRegressor(alpha, batch_size=2000, n_neurons=len(b), ufunc="sigm", random_state=0)
     return model.fit(X, y).predict
 
 
