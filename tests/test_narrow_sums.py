@@ -7,7 +7,7 @@ import fastelm
 from fastelm import HiddenLayer
 from fastelm.kernels.compiling import F32, F64, I16
 from fastelm.solvers import ladder, precision
-from fastelm.solvers.precision import Plan, cheapest_plan
+from fastelm.solvers.precision import cheapest_dtype
 from fastelm.solvers.problem import Problem
 
 from .support import PROMISE, exact_predictions, gap, plain_layer, rows_of, smooth
@@ -46,9 +46,9 @@ KINDS = [
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("plan", [Plan(F32), Plan(I16), Plan(I16, stores_h=True)], ids=str)
-def test_every_plan_keeps_the_promise(monkeypatch, plan, dtype, kind):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: plan)
+@pytest.mark.parametrize("products", [F32, I16], ids=str)
+def test_every_type_keeps_the_promise(monkeypatch, products, dtype, kind):
+    monkeypatch.setattr(ladder, "cheapest_dtype", lambda *_: products)
     X, y, layer, options = awkward(kind)
     X, ran = X.astype(dtype), set()
     for alpha in 100, 1, 1e-2, 1e-5:
@@ -56,12 +56,12 @@ def test_every_plan_keeps_the_promise(monkeypatch, plan, dtype, kind):
         expected = exact_predictions(layer, X, y, alpha, **options)
         assert gap(model.predict(X.astype(float)), expected, y) < PROMISE[dtype]
         ran.add(model.report.solver)
-    assert (f"cholesky{8 * plan.dtype.itemsize}" in ran) == (kind != "tiny units")
+    assert (f"cholesky{8 * products.itemsize}" in ran) == (kind != "tiny units")
 
 
 @pytest.mark.parametrize("alpha", [100, 1, 0.1])
 def test_the_estimate_of_integer_noise_is_close(monkeypatch, alpha):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(I16))
+    monkeypatch.setattr(ladder, "cheapest_dtype", lambda *_: I16)
     (X, y), layer = smooth(20_000, 20, noise=0.5), plain_layer(20, 300)
     X = X.astype(F32)
     model = fastelm.fit(X, y, layer=layer, alpha=alpha)
@@ -72,7 +72,7 @@ def test_the_estimate_of_integer_noise_is_close(monkeypatch, alpha):
 
 @pytest.mark.parametrize("dtype", [F32, I16], ids=str)
 def test_sines_of_inputs_that_outgrow_the_first_rows(monkeypatch, rng, dtype):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(dtype))
+    monkeypatch.setattr(ladder, "cheapest_dtype", lambda *_: dtype)
     X = np.column_stack([np.geomspace(1, 1e7, 8000), rng.normal(size=8000)]).astype(F32)
     y, layer = rng.normal(size=8000), plain_layer(2, 200, "sin")
     predicted = fastelm.fit(X, y, layer=layer, alpha=10).predict(X)
@@ -82,7 +82,7 @@ def test_sines_of_inputs_that_outgrow_the_first_rows(monkeypatch, rng, dtype):
 @pytest.mark.parametrize("dtype", [F32, I16], ids=str)
 @pytest.mark.parametrize("alpha", [0.01, 0.3, 3])
 def test_the_training_error_of_a_nearly_exact_fit(monkeypatch, rng, dtype, alpha):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(dtype))
+    monkeypatch.setattr(ladder, "cheapest_dtype", lambda *_: dtype)
     X, layer = smooth(12_000, 20)[0].astype(F32), plain_layer(20, 200)
     y = layer.transform(X.astype(F64)) @ rng.normal(size=200)
     model = fastelm.fit(X, y, layer=layer, alpha=alpha)
@@ -91,7 +91,7 @@ def test_the_training_error_of_a_nearly_exact_fit(monkeypatch, rng, dtype, alpha
 
 
 def test_threads_do_not_change_the_rounding(monkeypatch):
-    monkeypatch.setattr(ladder, "cheapest_plan", lambda *_, **__: Plan(I16))
+    monkeypatch.setattr(ladder, "cheapest_dtype", lambda *_: I16)
     (X, y), layer = smooth(6000, 5), plain_layer(5, 800)
     one, two = (fastelm.fit(X.astype(F32), y, layer=layer, alpha=9, n_threads=n) for n in (1, 2))
     assert one == two
@@ -100,28 +100,21 @@ def test_threads_do_not_change_the_rounding(monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "dtype", "gain", "alpha", "expected"),
     [
-        ((300, 8, 100), F32, 2, 1, Plan(F64)),
-        ((50_000, 8, 2000), F64, 2, 10, Plan(I16)),
-        ((50_000, 8, 2000), F64, 1, 10, Plan(F32)),
-        ((50_000, 8, 2000), F32, 2, 1e-4, Plan(F64)),
-        ((20_000, 700, 2000), F64, 2, 10, Plan(I16, stores_h=True)),
-        ((20_000, 600, 2000), F64, 1, 10, Plan(F32)),
+        ((300, 8, 100), F32, 2, 1, F64),
+        ((50_000, 8, 2000), F64, 2, 10, I16),
+        ((50_000, 8, 2000), F64, 1, 10, F32),
+        ((50_000, 8, 2000), F32, 2, 1e-5, F64),
+        ((50_000, 8, 2000), F64, 2, 1e-2, I16),
+        ((20_000, 1500, 1000), F64, 2, 10, F64),
+        ((20_000, 600, 2000), F64, 1, 10, F32),
     ],
 )
-def test_the_plan_follows_the_costs(monkeypatch, shape, dtype, gain, alpha, expected):
+def test_the_type_follows_the_costs(monkeypatch, shape, dtype, gain, alpha, expected):
     monkeypatch.setattr(precision, "INTEGER_GAIN", gain)
     N, d, L = shape
     X, y = smooth(N, d)
     problem = Problem(plain_layer(d, L), rows_of(X.astype(dtype), y))
-    assert cheapest_plan(problem, alpha, may_store=True) == expected
-
-
-def test_h_is_never_stored_for_rows_on_disk(monkeypatch, tmp_path):
-    monkeypatch.setattr(precision, "INTEGER_GAIN", 2)
-    X, y = smooth(20_000, 700)
-    np.save(tmp_path / "X.npy", X)
-    problem = Problem(plain_layer(700, 2000), rows_of(np.load(tmp_path / "X.npy", "r"), y))
-    assert not cheapest_plan(problem, 10, may_store=True).stores_h
+    assert cheapest_dtype(problem, alpha) == expected
 
 
 @pytest.mark.parametrize("name", ["casp", "letter", "mnist"])

@@ -47,12 +47,11 @@ class Table:
 
     def __init__(self, data: Any, name: str, columns: Names = None) -> None:
         self.name, self.data = name, data
-        self.is_plain_array = type(data) is np.ndarray  # so not mapped from a file, for one
         self.columns: Names = None
         self.sparse, self.step = False, 1
         self._order: list[int] | None = None
         self._slice: Callable[[int, int], Any] = lambda start, stop: self.data[start:stop]
-        if self.is_plain_array:
+        if type(data) is np.ndarray:
             narrow = data.dtype.kind == "f" and data.itemsize <= 4
             require_real(data.dtype, name)
         else:

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from .compiling import F32, F64, I16, INDEX, Array, jitable, kernel, reads, writes
-from .host import CACHE_BYTES, TILE, aligned_empty, panel_width
+from .host import CACHE_BYTES, TILE, aligned_empty, aligned_zeros, panel_width
 from .rounding import PAIRS, round_packs
 from .sizes import ceil_div, round_up
 from .threads import run_all
 from .tile import PANEL_BYTES, ROWS, multiply_tile
 from .vector import Builder, Pointer, emitted, itemsize, splat
 
-DEPTH = 256
+DEPTH = 128  # so that a panel stays in L1
 _GROUP = max(1, CACHE_BYTES // (DEPTH * PANEL_BYTES))  # panels that stay in L2 together
 _MOST_GROUPS = 2  # in a matrix that stays in cache while one thread adds batch after batch
-_STRETCH_BYTES = 24 * 2**20
+_BATCH_BYTES, _STRETCH_BYTES = 5 * CACHE_BYTES, 24 * 2**20
 _PACK_ROWS = 8  # rows read side by side, so that writes to a panel fill whole cache lines
 
 
@@ -95,7 +95,7 @@ class Gram:
 
     def __init__(self, L: int, m: int, dtype: np.dtype[Any]) -> None:
         width, self.dtype = panel_width(float_type(dtype).itemsize), dtype
-        self.matrix = np.zeros((round_up(L + 1, ROWS), round_up(L + 1 + m, width)))
+        self.matrix = aligned_zeros((round_up(L + 1, ROWS), round_up(L + 1 + m, width)), F64)
         self.steps = np.zeros(self.matrix.shape[1], F32)
 
     def absorb(self, other: "Gram") -> None:
@@ -120,7 +120,7 @@ class Gram:
         paired = 2 if rounded else 1  # rows in one element of a panel
         size = DEPTH * paired
         # A batch is made and packed in one task. A stretch of them is then multiplied.
-        batch = max(1, CACHE_BYTES // (size * n_panels * PANEL_BYTES)) * size
+        batch = max(1, _BATCH_BYTES // (size * n_panels * PANEL_BYTES)) * size
         in_cache = n_threads == 1 and n_panels <= _MOST_GROUPS * _GROUP
         stretch = batch if in_cache else round_up(stretch_rows(len(centre), self.dtype), batch)
         shape = ceil_div(min(N, stretch), size), n_panels, DEPTH + rounded, width  # and steps
@@ -145,7 +145,7 @@ class Gram:
 
 def stretch_rows(L: int, dtype: np.dtype[Any]) -> int:
     """Rows that threads share out between two waits for each other."""
-    return max(2, min(64, _STRETCH_BYTES // (L * dtype.itemsize * 2 * DEPTH))) * 2 * DEPTH
+    return max(4, min(128, _STRETCH_BYTES // (L * dtype.itemsize * 2 * DEPTH))) * 2 * DEPTH
 
 
 def _squares(n_panels: int, n_threads: int) -> list[tuple[int, int, int]]:

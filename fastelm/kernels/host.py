@@ -2,6 +2,7 @@
 
 import math
 import platform
+from functools import partial
 from typing import Any, NamedTuple
 
 import llvmlite.binding
@@ -65,7 +66,10 @@ def panel_width(itemsize: int) -> int:
     return TILE.vectors * TILE.vector_bytes // itemsize
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An array that starts on a cache line, so that no vector load straddles two."""
-    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE_BYTES, "u1")
+    memory = allocate(math.prod(shape) * np.dtype(dtype).itemsize + LINE_BYTES, "u1")
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
+
+
+aligned_empty, aligned_zeros = partial(_aligned, np.empty), partial(_aligned, np.zeros)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import F64, NUMBER, Array, jitable, kernel, reads, writes
-from .host import aligned_empty
+from .host import aligned_empty, aligned_zeros
 from .sizes import round_up
 from .tile import DOT_PADDING, dot
 from .vector import Builder, Pointer, emitted, loop, splat
@@ -113,8 +113,7 @@ def back_substitute(R: Array, solution: Array) -> None:
 
 
 def new_factor(L: int, m: int, alpha: float) -> Array:
-    R = aligned_empty((1 + L, round_up(1 + L + m, DOT_PADDING)), F64)
-    R[:] = 0
+    R = aligned_zeros((1 + L, round_up(1 + L + m, DOT_PADDING)), F64)
     np.fill_diagonal(R[1:, 1:], math.sqrt(alpha))
     return R
 

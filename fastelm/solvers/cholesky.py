@@ -46,9 +46,11 @@ class Cholesky:
     is solved for that part.
     """
 
-    def __init__(self, upper: Array, alpha: float, n_threads: int = 1) -> None:
-        self.R = np.array(upper, order="C")
-        self.R.reshape(-1)[:: len(upper) + 1] += alpha
+    def __init__(
+        self, upper: Array, alpha: float, n_threads: int = 1, overwrite: bool = False
+    ) -> None:
+        self.R = upper if overwrite else np.array(upper, order="C")
+        np.einsum("ii->i", self.R)[:] += alpha
         _factor_in_place(self.R, n_threads)
 
     def _triangular(self, B: Array, steps: str) -> Array:

@@ -35,7 +35,7 @@ def square_root(H: Array, alphas: list[float] | None, n_threads: int) -> Array:
         rounding = ROUNDING * K.trace()  # added to the diagonal, it acts as a little more alpha
         if alphas is None or alphas[0] > 1e4 * rounding:
             with contextlib.suppress(Indefinite):
-                return np.triu(Cholesky(K, rounding, n_threads).R).T.copy()
+                return np.triu(Cholesky(K, rounding, n_threads, overwrite=True).R).T.copy()
     return scipy.linalg.qr(H.T, mode="raw", check_finite=False)[1].T.copy()
 
 
@@ -48,7 +48,7 @@ def solve_dual(problem: Problem, alpha: float) -> Solution | None:
         # Centring made K singular along `roots`. Y has no part there, so filling it in is free.
         add_outer(K, (K.trace() / N or 1.0) / (roots @ roots), roots)
     magnitude = K.diagonal().copy()
-    factor = Cholesky(K, alpha, problem.n_threads)
+    factor = Cholesky(K, alpha, problem.n_threads, overwrite=True)
     dual = factor.solve(Y)
     sensitivity, rounding = factor.sensitivity(magnitude), ROUNDING
     error = rounding * float(np.sqrt(magnitude.sum() * (magnitude @ dual**2 / spread).max()))

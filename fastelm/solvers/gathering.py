@@ -8,19 +8,19 @@ import numpy as np
 from ..inputs.checks import Array
 from ..inputs.rows import Block
 from ..kernels.compiling import F64
-from ..kernels.gram import DEPTH, Gram, float_type, stretch_rows
+from ..kernels.gram import Gram, float_type, stretch_rows
 from ..layers.packed import Overflow
 from .problem import Problem
 from .sums import Sums
 
 # From this width threads share one Gram matrix, where copies would cost memory and cache.
 SHARED_WIDTH = 768
-_BLOCK_VALUES = 2**18
+_BLOCK_VALUES, _BLOCK_STEP = 2**18, 192
 _LEAST_NARROW_SQUARES = 1e-40
 
 
 def block_size(L: int) -> int:
-    return max(1, _BLOCK_VALUES // (L * DEPTH)) * DEPTH
+    return max(1, _BLOCK_VALUES // (L * _BLOCK_STEP)) * _BLOCK_STEP
 
 
 class _Partial:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..layers.packed import Overflow
 from .cholesky import Indefinite
 from .dual import solve_dual
 from .gathering import gather
-from .precision import Plan, cheapest_plan
+from .precision import cheapest_dtype
 from .primal import Ridge
 from .problem import Problem, Solution
 from .refining import refine
@@ -36,14 +37,14 @@ def require_squares(count: int, L: int, m: int = 1) -> None:
     require_memory(size, f"summing for {L:,} neurons", "lower n_hidden")
 
 
-def _by_sums(problem: Problem, alpha: float, sums: Sums) -> Solution | None:
+def _by_sums(problem: Problem, alpha: float, sums: Sums, own: bool = False) -> Solution | None:
     noise = problem.float32_noise if sums.is_narrow else 0.0
-    return refine(problem, Ridge(sums, alpha, problem.fit_intercept, problem.n_threads, noise))
+    ridge = Ridge(sums, alpha, problem.fit_intercept, problem.n_threads, noise, overwrite=own)
+    return refine(problem, ridge)
 
 
-def _by_plan(problem: Problem, alpha: float, plan: Plan) -> Solution | None:
-    problem = problem.with_stored_h() if plan.stores_h else problem
-    return _by_sums(problem, alpha, gather(problem, plan.dtype)[0])
+def _by_new_sums(problem: Problem, alpha: float, dtype: np.dtype[Any] = F64) -> Solution | None:
+    return _by_sums(problem, alpha, gather(problem, dtype)[0], own=True)
 
 
 def _at_once(problem: Problem, alpha: float) -> Solution | None:
@@ -54,17 +55,16 @@ def _at_once(problem: Problem, alpha: float) -> Solution | None:
 def _rungs(problem: Problem, alpha: float, may_narrow: bool, sums: Sums | None) -> list[Rung]:
     """The Cholesky solvers worth trying, cheapest first."""
     N, L, m = problem.shape
-    in_float64 = partial(_by_plan, plan=Plan(F64))
     if sums is not None:
         given = partial(_by_sums, sums=sums)
-        return [given, in_float64] if sums.is_narrow else [given]
+        return [given, _by_new_sums] if sums.is_narrow else [given]
     if L >= N:
         return [solve_dual]
     if is_tiny(problem.layer, problem.rows.X.n_rows, m) and not problem.rows.progress:
-        return [_at_once, in_float64]
-    if may_narrow and (plan := cheapest_plan(problem, alpha, may_store=True)).dtype != F64:
-        return [partial(_by_plan, plan=plan), in_float64]
-    return [in_float64]
+        return [_at_once, _by_new_sums]
+    if may_narrow and (dtype := cheapest_dtype(problem, alpha)) != F64:
+        return [partial(_by_new_sums, dtype=dtype), _by_new_sums]
+    return [_by_new_sums]
 
 
 def solve_problem(

@@ -23,17 +23,24 @@ def _rounding(sums: Sums) -> float:
 class Ridge:
     """The ridge solution from sums alone. `error` estimates its distance from the exact one.
 
-    `noise` is the relative error of the H that the sums were made of.
+    `noise` is the relative error of the H that the sums were made of. With `overwrite`, the
+    factor takes the place of `sums.hh`.
     """
 
     def __init__(
-        self, sums: Sums, alpha: float, fit_intercept: bool, n_threads: int = 1, noise: float = 0.0
+        self,
+        sums: Sums,
+        alpha: float,
+        fit_intercept: bool,
+        n_threads: int = 1,
+        noise: float = 0.0,
+        overwrite: bool = False,
     ) -> None:
-        self.sums, self.system, self.alpha = sums, sums.system(fit_intercept), alpha
+        self.sums, self.system, self.alpha = sums, sums.system(fit_intercept, overwrite), alpha
         self.fit_intercept, rounding = fit_intercept, _rounding(sums)
         # Float32 rounds the centred products; moving them to the origin adds only float64's error.
         self.magnitudes = magnitudes = sums if sums.is_narrow else self.system
-        self.factor = Cholesky(self.system.hh, alpha, n_threads)
+        self.factor = Cholesky(self.system.hh, alpha, n_threads, overwrite)
         self.coef = self.factor.solve(self.system.hy)
 
         # A bound from alpha alone is free, and often enough.

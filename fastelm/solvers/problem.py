@@ -1,17 +1,15 @@
 """What a solver is given, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..caching import cached_property
 from ..inputs.checks import Array
-from ..inputs.outputs import checked_out, fill_rows
 from ..inputs.rows import Block, Rows
-from ..inputs.table import Table
-from ..kernels.compiling import F32, F64
+from ..kernels.compiling import F32
 from ..layers.layer import HiddenLayer
 from ..layers.packed import Overflow
 from .accuracy import PROMISE
@@ -63,21 +61,6 @@ class Problem:
     @property
     def tolerance(self) -> float:
         return PROMISE[self.rows.X.dtype]
-
-    def with_stored_h(self) -> "Problem":
-        """The same problem on all of H, computed once, unless memory is short."""
-        layer, rows = self.layer, self.rows
-        try:
-            H = checked_out(None, rows.X, (rows.X.n_rows, layer.n_hidden), F64)
-        except MemoryError:
-            return self
-        inputs = Rows(rows.X, progress=rows.progress)
-        fill_rows(
-            inputs, H, lambda X, out: layer.hidden(X, F64, out), layer.row_flops, self.n_threads
-        )
-        features = Table(H, "H")
-        features.dtype = rows.X.dtype  # which sets the tolerance
-        return replace(self, layer=HiddenLayer.identity(H.shape[1]), rows=replace(rows, X=features))
 
     @cached_property
     def _head(self) -> tuple[Block, Array]:

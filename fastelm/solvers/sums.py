@@ -20,7 +20,7 @@ _CANCELLED = 1e-13  # of the weight that was removed: what is left is rounding, 
 class Sums:
     """Weighted means of H and Y, and the sums of products of their deviations from those means.
 
-    Centred sums keep their digits where raw ones would cancel. They are never changed in place.
+    Centred sums keep their digits where raw ones would cancel. Only `overwrite` changes them.
     """
 
     n_rows: int
@@ -68,9 +68,10 @@ class Sums:
     def is_narrow(self) -> bool:
         return self.dtype != F64
 
-    def about_zero(self) -> Sums:
+    def about_zero(self, overwrite: bool = False) -> Sums:
         """The sums for a fit without intercept: products of H and Y themselves."""
-        hh, weight, mean_h, mean_y = self.hh.copy(), self.weight, self.mean_h, self.mean_y
+        hh = self.hh if overwrite else self.hh.copy()
+        weight, mean_h, mean_y = self.weight, self.mean_h, self.mean_y
         add_outer(hh, weight, mean_h)
         return replace(
             self,
@@ -112,8 +113,8 @@ class Sums:
         }
         return replace(self, mean_y=self.mean_y * ~is_zero, **kept)
 
-    def system(self, fit_intercept: bool) -> Sums:
-        return self if fit_intercept else self.about_zero()
+    def system(self, fit_intercept: bool, overwrite: bool = False) -> Sums:
+        return self if fit_intercept else self.about_zero(overwrite)
 
     def intercept(self, coef: Array) -> Array:
         return np.asarray(self.mean_y - self.mean_h[: len(coef)] @ coef)

@@ -20,7 +20,7 @@ from ..model import Model
 from ..solvers.dual import square_root
 from ..solvers.gathering import gather
 from ..solvers.ladder import require_squares, solve_problem
-from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_plan
+from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_dtype, is_large
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums, total_of
 from .curve import STEPS, UNVALIDATED_STEP, Curve, Pair, Readout, alpha_at, target_variance
@@ -123,13 +123,12 @@ class Chooser:
         """The type to try the folds' sums in first."""
         N, L, _ = problem.shape
         one_pass = not isinstance(method, str) and len(method) == 1
-        if not (self.may_narrow and one_pass and not self.per_target and L < N):
+        if self.per_target or not (self.may_narrow and one_pass and L < N and is_large(problem)):
             return F64
-        if self.alphas:
-            return cheapest_plan(problem, self.alphas[0]).dtype
-        if self.start is None:
-            return cheapest_plan(problem, _USUAL_ALPHA).dtype
-        return cheapest_plan(problem, alpha_at(self.start, problem.expected_alpha_unit)).dtype
+        unit = problem.expected_alpha_unit
+        likely = _USUAL_ALPHA if self.start is None else alpha_at(self.start, unit)
+        alpha = self.alphas[0] if self.alphas else likely
+        return F64 if alpha < LEAST_NARROW_ALPHA * unit else cheapest_dtype(problem, alpha)
 
     def _validate(
         self, problem: Problem, method: list[Folds] | str, sample: Block, dtype: np.dtype[Any]
