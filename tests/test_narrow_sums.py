@@ -24,6 +24,9 @@ def awkward(kind):
         X, y = X * rng.standard_cauchy((8000, 1)), y * rng.standard_cauchy((8000, 1))
     elif kind == "uneven weights":
         options["sample_weight"] = np.where(np.arange(8000) < 3000, 1, 1e-3) * (X[:, 0] < 1)
+    elif kind == "odd start":
+        y[:10] += 1e4
+        options["sample_weight"] = np.geomspace(1e-12, 1, 8000)
     elif kind == "no intercept":
         options["fit_intercept"] = False
     elif kind == "units":
@@ -38,6 +41,7 @@ KINDS = [
     "sorted",
     "heavy tails",
     "uneven weights",
+    "odd start",
     "no intercept",
     "units",
     "tiny units",

@@ -11,7 +11,7 @@ PROMISE = {F64: 1e-6, F32: 1e-3}
 EPS = float(np.finfo(np.float64).eps)
 ROUNDING = 2 * EPS  # of an entry of float64 sums, relative to its magnitude
 MARGIN = 4  # an estimated error must be this many times smaller than the promise
-INTEGER_MARGIN = 2  # the noise in integer sums is known, not guessed
+INTEGER_MARGIN = 2  # before any refining, the noise in integer sums is known, not guessed
 
 
 def near_cut_off(magnitude: Array, sensitivity: float, n_rows: int) -> bool:

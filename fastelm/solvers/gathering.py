@@ -28,12 +28,13 @@ class _Partial:
 
     def __init__(self, L: int, m: int, n_parts: int, dtype: np.dtype[Any]) -> None:
         self.grams = [Gram(L, m, dtype) for _ in range(n_parts)]
-        self.yy, self.n_rows = np.zeros((n_parts, m)), np.zeros(n_parts, int)
+        self.n_rows = np.zeros(n_parts, int)
+        self.moments = np.zeros((n_parts, 3, m))  # the sums of w, w y and w y², in float64
 
     def absorb(self, other: "_Partial") -> "_Partial":
         for mine, theirs in zip(self.grams, other.grams, strict=True):
             mine.absorb(theirs)
-        self.yy += other.yy
+        self.moments += other.moments
         self.n_rows += other.n_rows
         return self
 
@@ -70,19 +71,20 @@ def gather(
         Y, roots = block.Y - centre_y, np.sqrt(block.weights).astype(floats, copy=False)
         seed = int(block.position[0]) * n_parts
         partial.grams[part].add(hidden, centre_h, Y, roots, seed, n_threads)
-        partial.yy[part] += np.einsum("i,ij,ij->j", block.weights, Y, Y)
+        weight, first, second = partial.moments[part]
+        weight += block.weights.sum()
+        first += block.weights @ Y
+        second += np.einsum("i,ij,ij->j", block.weights, Y, Y)
         partial.n_rows[part] += block.size
 
     least_rows = stretch_rows(L + m, dtype) * min(n_parts, 4) if shared else least_rows
     size = rows.chunk_size(layer.row_flops + L * (L + 2 * m), least_rows)
     total = rows.reduce(add, _Partial.absorb, size, problem.n_threads, "fitting", shared)
-    if (
-        dtype != F64
-        and ((0 < total.yy) & (total.yy < _LEAST_NARROW_SQUARES * rows.totals[1])).any()
-    ):
+    weight, _, squares = total.moments.sum(axis=0)
+    if dtype != F64 and ((squares > 0) & (squares < _LEAST_NARROW_SQUARES * weight)).any():
         raise Overflow("y varies too little for float32")
     with np.errstate(over="ignore", invalid="ignore"):  # the factorisation notices overflow
         return [
-            Sums.from_gram(gram, yy, int(n_rows), centre_h, centre_y)
-            for gram, yy, n_rows in zip(total.grams, total.yy, total.n_rows, strict=True)
+            Sums.from_gram(gram, moments, int(n_rows), centre_h, centre_y)
+            for gram, moments, n_rows in zip(total.grams, total.moments, total.n_rows, strict=True)
         ]

@@ -9,7 +9,7 @@ from ..kernels.compiling import F32, F64, I16
 from ..kernels.gram import DEPTH
 from ..kernels.host import INTEGER_GAIN
 from ..kernels.rounding import MOST_NORM, NOISE
-from .accuracy import INTEGER_MARGIN
+from .accuracy import INTEGER_MARGIN, MARGIN
 from .problem import Problem
 
 # Below this share of the Gram matrix's mean diagonal, an alpha is too small to be validated on
@@ -22,11 +22,13 @@ _INTEGER_NOISE = NOISE * math.sqrt(2 * DEPTH) / MOST_NORM  # over a column's dev
 _ROUNDING_FLOPS, _REFINING_FLOPS = 15, 20
 
 
-def _passes(error: float, contraction: float, goal: float) -> float:
-    """Refinements that bring `error` down to `goal`."""
+def _passes(error: float, contraction: float, tolerance: float) -> float:
+    """Refinements that integer sums will need."""
     if contraction > 0.25:
         return math.inf
-    return max(0, math.ceil(math.log(goal / error, contraction)))
+    if error * INTEGER_MARGIN <= tolerance:
+        return 0
+    return math.ceil(math.log(tolerance / MARGIN / error, contraction))
 
 
 def is_large(problem: Problem) -> bool:
@@ -47,7 +49,7 @@ def cheapest_dtype(problem: Problem, alpha: float) -> np.dtype[Any]:
     # Noise is amplified by at most √(L / relative), and averages out over the rows.
     amplified = _INTEGER_NOISE * math.sqrt(L / min(relative, 0.1) / N)
     contraction = 2 * (amplified + _INTEGER_NOISE**2 / relative)
-    integer_passes = _passes(amplified / 3, contraction, problem.tolerance / INTEGER_MARGIN)
+    integer_passes = _passes(amplified / 3, contraction, problem.tolerance)
     float_passes = (problem.rows.X.dtype == F64) + (relative < 3e-4) + (relative < 5e-5)
 
     def narrow(products: float, passes: float) -> float:

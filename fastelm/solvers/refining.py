@@ -38,11 +38,13 @@ def _residual_sums(problem: Problem, coef: Array, intercept: Array) -> tuple[Arr
 def refine(problem: Problem, ridge: Ridge) -> Solution | None:
     """Correct the solution with residuals from the rows until it keeps the promise, if it can."""
     solution = ridge.solution()
-    goal = problem.tolerance / (INTEGER_MARGIN if ridge.sums.dtype == I16 else MARGIN)
     sums, previous, expected = ridge.system, np.inf, ridge.error
     # The first rows' float32 error may not be the others', and nothing else would show it.
     must_look = sums.is_narrow and (problem.layer.is_touchy or not ridge.resolves_its_errors)
-    while not solution.error <= goal or (must_look and not solution.refinements):
+    margin = INTEGER_MARGIN if sums.dtype == I16 else MARGIN
+    if solution.error * margin <= problem.tolerance and not must_look:
+        return solution
+    while not (solution.refinements and solution.error * MARGIN <= problem.tolerance):
         products, total, squares = _residual_sums(problem, solution.coef, solution.intercept)
         offset = total / sums.weight * ridge.fit_intercept
         gradient = products - sums.mean_h[:, None] * total - ridge.alpha * solution.coef
@@ -56,11 +58,12 @@ def refine(problem: Problem, ridge: Ridge) -> Solution | None:
         moved = np.abs(energy - ridge.alpha * np.square(step).sum(axis=0))
         surprise = np.sqrt((moved / ridge.sums.spread).max()) / (expected or 1)
         expected = ridge.error_of(step, moved)
+        gain = moved + 2 * ridge.alpha * (step * (solution.coef + step)).sum(axis=0)
         solution = solution._replace(
             coef=solution.coef + step,
             intercept=solution.intercept + offset - sums.mean_h @ step,
             error=float(expected * max(1 / _CAUTION, surprise)),
-            training_mse=squares / sums.weight,
+            training_mse=np.maximum(squares - gain, 0) / sums.weight,
             refinements=solution.refinements + 1,
         )
         previous = size

@@ -37,8 +37,14 @@ class Sums:
     coarseness: float = 0.0  # if H was rounded to int16, the sum of its columns' squared steps
 
     @classmethod
-    def from_gram(cls, raw: Gram, yy: Array, n_rows: int, centre_h: Array, centre_y: Array) -> Sums:
-        """From `[H - centre_h, 1]ᵀ W [H - centre_h, 1, Y - centre_y]`, which it takes over."""
+    def from_gram(
+        cls, raw: Gram, moments: Array, n_rows: int, centre_h: Array, centre_y: Array
+    ) -> Sums:
+        """From `[H - centre_h, 1]ᵀ W [H - centre_h, 1, Y - centre_y]`, which it takes over.
+
+        `moments` are the sums of w, w y and w y² about that centre. The targets' spread comes from
+        them, since it would be lost in a narrow matrix if the centre were far off.
+        """
         gram, L, m = raw.matrix, len(centre_h), len(centre_y)
         weight, hh = float(gram[L, L]), gram[:L, :L]
         offset_h, offset_y = gram[:L, L] / (weight or 1), gram[L, L + 1 : L + 1 + m] / (weight or 1)
@@ -52,9 +58,9 @@ class Sums:
             mean_y=centre_y + offset_y,
             hh=hh,
             hy=hy,
-            yy=yy - weight * offset_y**2,
+            yy=moments[2] - moments[1] * (moments[1] / (moments[0, 0] or 1)),
             magnitude_h=magnitude_h,
-            magnitude_y=yy,
+            magnitude_y=moments[2],
             dtype=raw.dtype,
             coarseness=float(np.square(raw.steps[:L], dtype=F64).sum()),
         )
