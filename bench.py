@@ -54,14 +54,12 @@ def run(name: str, race: races.Race, peers: list[str], rounds: int) -> dict[str,
     for contender, call in race.calls.items():
         if contender == "fastelm" or any(fnmatch.fnmatch(contender, peer) for peer in peers):
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    answers[contender] = np.asarray(race.answer(call()), float)
+                answers[contender] = np.asarray(race.answer(call()), float)
             except Exception as error:
                 if contender == "fastelm":
                     raise
                 print(f"  {contender:<16} left out: {type(error).__name__}: {str(error)[:60]}")
-    with warnings.catch_warnings(action="ignore"):
-        times = side_by_side({contender: race.calls[contender] for contender in answers}, rounds)
+    times = side_by_side({contender: race.calls[contender] for contender in answers}, rounds)
     ours, results = answers["fastelm"], {}
     for contender, seconds in times.items():
         gap = float(np.sqrt(np.mean((answers[contender] - ours) ** 2)) / (ours.std() or 1))
@@ -90,6 +88,7 @@ def main() -> None:
     names = [name for pattern in options.workloads for name in fnmatch.filter(WORKLOADS, pattern)]
     if options.workloads and not names:
         parser.error("no workload matches; see --list")
+    warnings.simplefilter("ignore")  # the peers'
     started = time.perf_counter()
     print(title := f"fastelm {fastelm.__version__} on {CPU_NAME}, {thread_count(None)} threads")
     if not names and not options.size:

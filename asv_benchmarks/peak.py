@@ -48,7 +48,9 @@ def work(dtype: np.dtype) -> dict[str, tuple[Any, float]]:
     for d, L in (8, 256), (54, 1024), (784, 2048):
         X, y, layer, *_ = problem(f"4096x{d}x{L}")
         H, centre, roots = layer.hidden(X, floats), np.zeros(L, floats), np.ones(len(X), floats)
-        add = partial(Gram(L, 1, dtype).add, H.__getitem__, centre, y[:, None], roots, 0, 1)
+        add = partial(
+            Gram(L, 1, dtype).add, lambda span, _, H=H: H[span], centre, y[:, None], roots, 0, 1
+        )
         calls[f"Gram, L={L}"] = add, H.size * L
         if dtype != I16:
             calls[f"projection, d={d}"] = partial(layer.hidden, X, dtype, H), 2 * H.size * d

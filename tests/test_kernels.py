@@ -98,7 +98,7 @@ def summed(H, Y, dtype, centre=0.0, roots=1.0, n_threads=1):
         np.broadcast_to(*a).astype(floats, "C") for a in [(H, H.shape), (centre, L), (roots, N)]
     )
     found = gram.Gram(L, Y.shape[1], dtype)
-    found.add(H.__getitem__, centre, Y.copy(), roots, 0, n_threads)
+    found.add(lambda span, _: H[span], centre, Y.copy(), roots, 0, n_threads)
     A = np.column_stack([H - centre, np.ones(N), Y]) * roots[:, None]
     ours = found.matrix[: L + 1, : A.shape[1]]
     return np.triu(ours), np.triu(A[:, : L + 1].T @ A), np.linalg.norm(A, axis=0)

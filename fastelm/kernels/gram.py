@@ -5,6 +5,7 @@ then rounded to int16. Each pack is summed in its own type and added to a float6
 rounding does not grow with the rows.
 """
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -104,14 +105,14 @@ class Gram:
 
     def add(
         self,
-        hidden: Callable[[slice], Array],
+        hidden: Callable[[slice, Array], Array],
         centre: Array,
         Y: Array,
         roots: Array,
         seed: int,
         n_threads: int,
     ) -> None:
-        """Add the products of `roots * [H - centre, 1, Y]`, where `hidden` computes rows of H.
+        """Add the products of `roots * [H - centre, 1, Y]`, where `hidden(span, out)` is H[span].
 
         Threads own different squares of the matrix, so the result does not depend on their number.
         """
@@ -126,12 +127,18 @@ class Gram:
         shape = ceil_div(min(N, stretch), size), n_panels, DEPTH + rounded, width  # and steps
         packs, squares = aligned_empty(shape, kind), _squares(n_panels, n_threads)
 
+        scratch = threading.local()  # kept, as some allocators map fresh pages for each array
+
         def pack(start: int) -> Array:
-            span, own = slice(start, start + batch), packs[start % stretch // size :]
-            floats = aligned_empty((batch // size, n_panels, size, width), F32) if rounded else own
-            _pack[centre.dtype](hidden(span), centre, Y[span], roots[span], floats)
-            n_rows = min(batch, N - start)
-            return round_packs(floats, n_rows, seed + start, own) if rounded else self.steps
+            span, n_rows = slice(start, start + batch), min(batch, N - start)
+            if not vars(scratch):
+                scratch.H = np.empty((min(batch, N), len(centre)), centre.dtype)
+                scratch.floats = rounded and aligned_empty(
+                    (batch // size, n_panels, size, width), F32
+                )
+            H, own = hidden(span, scratch.H[:n_rows]), packs[start % stretch // size :]
+            _pack[centre.dtype](H, centre, Y[span], roots[span], scratch.floats if rounded else own)
+            return round_packs(scratch.floats, n_rows, seed + start, own) if rounded else self.steps
 
         def multiply(n_rows: int, square: tuple[int, int, int]) -> None:
             _multiply[kind](packs, ceil_div(n_rows, paired), *square, self.matrix)

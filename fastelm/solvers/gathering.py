@@ -65,8 +65,8 @@ def gather(
         return partial
 
     def add_part(partial: _Partial, part: int, block: Block, n_threads: int) -> None:
-        def hidden(span: slice) -> Array:
-            return layer.hidden(block.X[span], floats)
+        def hidden(span: slice, out: Array) -> Array:
+            return layer.hidden(block.X[span], floats, out)
 
         Y, roots = block.Y - centre_y, np.sqrt(block.weights).astype(floats, copy=False)
         seed = int(block.position[0]) * n_parts
