@@ -77,7 +77,10 @@ def gather(
         second += np.einsum("i,ij,ij->j", block.weights, Y, Y)
         partial.n_rows[part] += block.size
 
-    least_rows = stretch_rows(L + m, dtype) * min(n_parts, 4) if shared else least_rows
+    if shared:
+        least_rows = stretch_rows(L + m, dtype) * min(n_parts, 4)
+    else:  # longer still, as far as that leaves chunks to share out
+        least_rows = max(least_rows, min(8 * least_rows, N // 4 + 1))
     size = rows.chunk_size(layer.row_flops + L * (L + 2 * m), least_rows)
     total = rows.reduce(add, _Partial.absorb, size, problem.n_threads, "fitting", shared)
     weight, _, squares = total.moments.sum(axis=0)
