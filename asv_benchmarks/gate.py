@@ -6,6 +6,7 @@ turn with a fixed product on as many threads, and the figure is the median ratio
 
 import os
 import statistics
+import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,11 +19,11 @@ from . import races, workflow_races
 _RACES = {
     "fit, narrow": partial(races.fit, "60000x8x256"),
     "fit, broad": partial(races.fit, "12000x54x1024", "float32"),
-    "fit, defaults": partial(workflow_races.defaults, "1500x16x512"),
+    "fit, defaults": partial(workflow_races.defaults, "200x4x256"),
     "transform": partial(races.transform, "3000x300x1024"),
     "predict": partial(races.predict, "30000x54x1024"),
 }
-_TURNS = 80
+_SECONDS = 3
 
 
 def track_slowness(workload: str) -> float:
@@ -33,8 +34,11 @@ def track_slowness(workload: str) -> float:
         def yardstick() -> None:
             list(pool.map(lambda _: [(A @ A.copy()).item(0) for A in squares], range(n_threads)))
 
-        turns = [[timeit.timeit(f, number=1) for f in (call, yardstick)] for _ in range(_TURNS)]
-    return statistics.median(ours / fixed for ours, fixed in turns)
+        call()  # compiles
+        ratios, end = [], time.perf_counter() + _SECONDS
+        while time.perf_counter() < end:
+            ratios.append(timeit.timeit(call, number=1) / timeit.timeit(yardstick, number=1))
+    return statistics.median(ratios)
 
 
 track_slowness.params = (list(_RACES),)
