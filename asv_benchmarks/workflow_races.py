@@ -17,9 +17,9 @@ from .problems import PROBE_ROWS, made_up, problem
 from .races import Race, optional
 
 
-def defaults(shape: str = "8400x16x1920") -> Race:
+def defaults() -> Race:
     """NumPy is handed a layer of the widest automatic size, and an alpha."""
-    X, y, _, W, b, alpha = problem(shape)
+    X, y, _, W, b, alpha = problem("8400x16x1920")
     calls = {
         "fastelm": lambda: fastelm.fit(X, y, random_state=0).predict,
         "NumPy": partial(peers.plain_numpy, X, y, W, b, alpha),
