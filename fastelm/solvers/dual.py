@@ -22,7 +22,7 @@ def row_products(H: Array, n_threads: int) -> Array:
     (N, L), gram = H.shape, Gram(len(H), 0, F64)
     n_threads = n_threads if N * N * L > _THREADED_FLOPS else 1
     gram.add(
-        lambda span: H[:, span].T.copy(), np.zeros(N), np.empty((L, 0)), np.ones(L), 0, n_threads
+        lambda span, _: H[:, span].T.copy(), np.zeros(N), np.empty((L, 0)), np.ones(L), 0, n_threads
     )
     return gram.matrix[:N, :N]
 
