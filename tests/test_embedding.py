@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastelm
 from fastelm.kernels.threads import run_all
@@ -253,4 +253,6 @@ def test_one_row_gives_the_bits_of_many():
 def test_17000_neurons(N):
     X, y = smooth(N, 5)
     model = fastelm.fit(X, y, n_hidden=17_000, alpha=1.0, solver="cholesky", random_state=0)
-    assert np.std(model.predict(X) - y) < 0.12
+    # At the optimum, each neuron's product with the residuals is alpha times its coefficient.
+    some, residuals = np.arange(0, 17_000, 37), y - model.predict(X)
+    assert_allclose(residuals @ model.layer.take(some).transform(X), model.coef[some], atol=1e-6)
