@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastelm import HiddenLayer, Model, reference
 from fastelm.kernels import gram, host
 from fastelm.kernels.compiling import I16
+from fastelm.kernels.sizes import round_up
 from fastelm.kernels.tile import ROWS, multiply_tile, to_panels
 
 from .support import ROOT, exact_hidden, plain_layer, run_python
@@ -25,8 +26,9 @@ WIDTHS = around(host.panel_width(8), host.panel_width(4), 64, 480, 960)
 
 
 @numba.njit
-def one_tile(a, b, c, accumulate):
-    multiply_tile((a, 0), a.shape[1], 1, (b, 0), a.shape[1], (c, 1), c.shape[1], accumulate)
+def one_tile(a, b, c, columns, add):
+    depth, far_off = a.shape[1], (b, 2**40)
+    multiply_tile((a, 0), depth, 1, (b, 0), depth, (c, 1), c.shape[1], columns, add, far_off, 5)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -34,11 +36,12 @@ def one_tile(a, b, c, accumulate):
 def test_tile_keeps_its_contract(rng, dtype, accumulate):
     width = host.panel_width(dtype.itemsize)
     a, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in [(ROWS, 7), (7, width)])
-    c = np.ones((ROWS + 1, width + 2))
-    expected = c.copy()
-    expected[:ROWS, 1:-1] = a @ b + accumulate
-    one_tile(a, to_panels(b, dtype), c, accumulate)
-    assert_array_equal(c, expected)
+    for columns in range(1, width + 2):
+        c, expected = np.ones((2, ROWS + 1, width + 2))
+        written = min(width, round_up(columns, host.slice_width(dtype.itemsize)))
+        expected[:ROWS, 1 : 1 + written] = a @ b[:, :written] + accumulate
+        one_tile(a, to_panels(b, dtype), c, columns, accumulate)
+        assert_array_equal(c, expected)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -109,7 +112,7 @@ def summed(H, Y, dtype, centre=0.0, roots=1.0, n_threads=1):
     L=st.sampled_from(WIDTHS),
     m=st.sampled_from([1, 2, 30, 100]),
     dtype=st.sampled_from([*DTYPES, I16]),
-    n_threads=st.sampled_from([1, 3]),
+    n_threads=st.sampled_from([1, 3, 16]),
 )
 def test_ragged_gram(N, L, m, dtype, n_threads):
     """Floats are exact on small integers. Rounding to int16 leaves 1.3e-5 of the norms' product."""
@@ -169,7 +172,7 @@ def test_other_hosts_tiles_give_the_same_answers(name):
         del sys.modules["fastelm"], sys.modules["fastelm.kernels"]
         host.TILE = host.TILES["{name}"]
         from tests import conftest, test_kernels as tests
-        assert tests.gram.TILE is host.TILE
+        assert tests.gram.PANEL_BYTES == host.panel_width(1)
         tests.test_ragged_prediction()
         tests.test_ragged_gram()
         print("agreed")

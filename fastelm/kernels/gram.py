@@ -13,72 +13,50 @@ from typing import Any
 import numpy as np
 
 from .compiling import F32, F64, I16, INDEX, Array, jitable, kernel, reads, writes
-from .host import CACHE_BYTES, TILE, aligned_empty, aligned_zeros, panel_width
-from .rounding import PAIRS, round_packs
+from .host import CACHE_BYTES, aligned_empty, aligned_zeros, panel_width, slice_width
+from .packing import pack
+from .rounding import PAIRS, dither, pack_rounded
 from .sizes import ceil_div, round_up
 from .threads import run_all
 from .tile import PANEL_BYTES, ROWS, multiply_tile
-from .vector import Builder, Pointer, emitted, itemsize, splat
+from .vector import itemsize
 
 DEPTH = 128  # so that a panel stays in L1
 _GROUP = max(1, CACHE_BYTES // (DEPTH * PANEL_BYTES))  # panels that stay in L2 together
 _MOST_GROUPS = 2  # in a matrix that stays in cache while one thread adds batch after batch
 _BATCH_BYTES, _STRETCH_BYTES = 5 * CACHE_BYTES, 24 * 2**20
-_PACK_ROWS = 8  # rows read side by side, so that writes to a panel fill whole cache lines
-
-
-@emitted
-def _pack_run(builder: Builder, row: Pointer, centre: Pointer, factor: Any, out: Pointer) -> None:
-    factors = splat(builder, factor, row.lanes)
-    for j in range(0, row.lanes * TILE.vectors, row.lanes):
-        (out + j).store(((row + j).load() - (centre + j).load()) * factors)
-
-
-@jitable
-def pack_rows(H: Array, centre: Array, Y: Array, roots: Array, packs: Array) -> None:
-    """`packs[n, p, k, j]` is row `n * depth + k`, column `p * width + j` of the weighted rows."""
-    L, m, n_panels, depth = H.shape[1], Y.shape[1], packs.shape[1], packs.shape[2]
-    width = PANEL_BYTES // itemsize(packs)
-    whole = L // width
-    for top in range(0, len(H), _PACK_ROWS):
-        n, bottom = top // depth, min(top + _PACK_ROWS, len(H))
-        for p in range(whole):
-            for i in range(top, bottom):
-                target = packs, ((n * n_panels + p - n) * depth + i) * width
-                _pack_run((H, i * L + p * width), (centre, p * width), roots[i], target)
-        for p in range(whole, n_panels):
-            ones = L - p * width  # the place of the column of ones, counted from this panel
-            for i in range(top, bottom):
-                k = i - n * depth
-                for j in range(width):
-                    packs[n, p, k, j] = 0
-                for j in range(ones):
-                    packs[n, p, k, j] = (H[i, p * width + j] - centre[p * width + j]) * roots[i]
-                for j in range(max(0, ones), min(width, ones + 1 + m)):
-                    packs[n, p, k, j] = roots[i] if j == ones else Y[i, j - ones - 1] * roots[i]
+_SLICE_BYTES = slice_width(1)
 
 
 @jitable
 def multiply_packs(
-    packs: Array, total_depth: int, top: int, left: int, side: int, gram: Array
+    packs: Array, total_depth: int, top: int, bottom: int, left: int, right: int, gram: Array
 ) -> None:
-    """Add to a square of `side` panels by `side`, or to its part that is not below the diagonal."""
-    width = PANEL_BYTES // itemsize(packs)
+    """Add to a strip of the matrix, given in panels, or to its part that is not below the diagonal.
+
+    Its columns' panels stay in L2. Its rows' stream past, each fetched during the one before.
+    """
+    width, thin = PANEL_BYTES // itemsize(packs), _SLICE_BYTES // itemsize(packs)
     (height, stride), n_panels, size = gram.shape, packs.shape[1], packs.shape[2] * width
+    bottom = min(bottom, right, ceil_div(height, width))
     for n in range(ceil_div(total_depth, DEPTH)):
         depth = min(DEPTH, total_depth - n * DEPTH)
-        for q in range(top, top + side):
-            for p in range(max(left, q), min(left + side, n_panels)):
+        for q in range(top, bottom):
+            ahead = (n * n_panels + (q + 1 if q + 1 < bottom else n_panels + top)) * size
+            share = ceil_div(ROWS, right - max(left, q))
+            for p in range(max(left, q), right):
                 for i in range(q * width, min((q + 1) * width, height), ROWS):
+                    j = max(p * width, i - i % thin)
                     a = packs, (n * n_panels + q) * size + i - q * width
-                    b, c = (packs, (n * n_panels + p) * size), (gram, i * stride + p * width)
-                    multiply_tile(a, 1, width, b, depth, c, stride, True)
+                    b = packs, (n * n_panels + p) * size + j - p * width
+                    c, columns = (gram, i * stride + j), min((p + 1) * width, stride) - j
+                    multiply_tile(
+                        a, 1, width, b, depth, c, stride, columns, True, (packs, ahead), share
+                    )
+                    ahead += share * DEPTH
 
 
-_pack = kernel(lambda f: (reads(f, 2), reads(f, 1), reads(F64, 2), reads(f, 1), writes(f, 4)))(
-    pack_rows
-)
-_multiply = kernel(lambda f: (reads(f, 4), *[INDEX] * 4, writes(F64, 2)), F64, F32, PAIRS)(
+_multiply = kernel(lambda f: (reads(f, 4), *[INDEX] * 5, writes(F64, 2)), F64, F32, PAIRS)(
     multiply_packs
 )
 
@@ -89,15 +67,16 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 class Gram:
-    """`matrix` is [H, 1]ᵀ [H, 1, Y], padded to whole tiles. Only its upper triangle gets filled.
+    """`matrix` is [H, 1]ᵀ [H, 1, Y], padded to whole tiles. Only its upper triangle has meaning.
 
     Products are taken in `dtype`. For int16, `steps` are the coarsest that each column has had.
     """
 
     def __init__(self, L: int, m: int, dtype: np.dtype[Any]) -> None:
-        width, self.dtype = panel_width(float_type(dtype).itemsize), dtype
-        self.matrix = aligned_zeros((round_up(L + 1, ROWS), round_up(L + 1 + m, width)), F64)
-        self.steps = np.zeros(self.matrix.shape[1], F32)
+        size, self.dtype = float_type(dtype).itemsize, dtype
+        shape = round_up(L + 1, ROWS), round_up(L + 1 + m, slice_width(size))
+        self.matrix = aligned_zeros(shape, F64)
+        self.steps = np.zeros(round_up(L + 1 + m, panel_width(size)), F32)
 
     def absorb(self, other: "Gram") -> None:
         self.matrix += other.matrix
@@ -114,10 +93,10 @@ class Gram:
     ) -> None:
         """Add the products of `roots * [H - centre, 1, Y]`, where `hidden(span, out)` is H[span].
 
-        Threads own different squares of the matrix, so the result does not depend on their number.
+        Threads own different columns of the matrix, so the result does not depend on their number.
         """
         N, width, rounded = len(Y), panel_width(centre.itemsize), self.dtype == I16
-        n_panels, kind = self.matrix.shape[1] // width, PAIRS if rounded else centre.dtype
+        n_panels, kind = len(self.steps) // width, PAIRS if rounded else centre.dtype
         paired = 2 if rounded else 1  # rows in one element of a panel
         size = DEPTH * paired
         # A batch is made and packed in one task. A stretch of them is then multiplied.
@@ -125,29 +104,32 @@ class Gram:
         in_cache = n_threads == 1 and n_panels <= _MOST_GROUPS * _GROUP
         stretch = batch if in_cache else round_up(stretch_rows(len(centre), self.dtype), batch)
         shape = ceil_div(min(N, stretch), size), n_panels, DEPTH + rounded, width  # and steps
-        packs, squares = aligned_empty(shape, kind), _squares(n_panels, n_threads)
+        packs, strips = aligned_empty(shape, kind), _strips(n_panels, n_threads)
+        scratch: dict[int, tuple[Array, ...]] = {}  # some allocators map fresh pages for each array
 
-        scratch = threading.local()  # kept, as some allocators map fresh pages for each array
-
-        def pack(start: int) -> Array:
-            span, n_rows = slice(start, start + batch), min(batch, N - start)
-            if not vars(scratch):
-                scratch.H = np.empty((min(batch, N), len(centre)), centre.dtype)
-                scratch.floats = rounded and aligned_empty(
-                    (batch // size, n_panels, size, width), F32
+        def pack_batch(start: int) -> None:
+            if (thread := threading.get_ident()) not in scratch:
+                scratch[thread] = (
+                    np.empty((min(batch, N), len(centre)), centre.dtype),
+                    aligned_empty((int(rounded), n_panels, size, width), F32),
+                    np.zeros_like(self.steps),
                 )
-            H, own = hidden(span, scratch.H[:n_rows]), packs[start % stretch // size :]
-            _pack[centre.dtype](H, centre, Y[span], roots[span], scratch.floats if rounded else own)
-            return round_packs(scratch.floats, n_rows, seed + start, own) if rounded else self.steps
+            (H, floats, steps), span = scratch[thread], slice(start, start + batch)
+            rows = hidden(span, H[: N - start]), centre, Y[span], roots[span]
+            own = packs[start % stretch // size :]
+            if rounded:
+                pack_rounded[F32](*rows, floats, dither(), seed + start, own, steps)
+            else:
+                pack[kind](*rows, own)
 
-        def multiply(n_rows: int, square: tuple[int, int, int]) -> None:
-            _multiply[kind](packs, ceil_div(n_rows, paired), *square, self.matrix)
+        def multiply(n_rows: int, strip: tuple[int, ...]) -> None:
+            _multiply[kind](packs, ceil_div(n_rows, paired), *strip, self.matrix)
 
         for top in range(0, N, stretch):
-            steps = run_all(pack, range(top, min(N, top + stretch), batch), n_threads)
-            run_all(partial(multiply, min(stretch, N - top)), squares, n_threads)
-            if rounded:
-                self.steps = np.maximum.reduce([self.steps, *steps])
+            run_all(pack_batch, range(top, min(N, top + stretch), batch), n_threads)
+            run_all(partial(multiply, min(stretch, N - top)), strips, n_threads)
+        for _, _, steps in scratch.values():
+            np.maximum(self.steps, steps, out=self.steps)
 
 
 def stretch_rows(L: int, dtype: np.dtype[Any]) -> int:
@@ -155,11 +137,14 @@ def stretch_rows(L: int, dtype: np.dtype[Any]) -> int:
     return max(4, min(128, _STRETCH_BYTES // (L * dtype.itemsize * 2 * DEPTH))) * 2 * DEPTH
 
 
-def _squares(n_panels: int, n_threads: int) -> list[tuple[int, int, int]]:
-    """The top, left and side of each task: small enough to go round, and the largest first."""
-    side = max(1, min(_GROUP, int(n_panels / (8 * n_threads) ** 0.5)))
+def _strips(n_panels: int, n_threads: int) -> list[tuple[int, ...]]:
+    """The top, bottom, left and right of each task: small enough to go round, the tall first."""
+    side = max(1, min(_GROUP, n_panels // (3 * n_threads)))
+    height = ceil_div(n_panels**2, 3 * n_threads * side)
     if n_threads == 1:
-        side = n_panels if n_panels <= _MOST_GROUPS * _GROUP else _GROUP
-    corners = range(0, n_panels, side)
-    above = [(top, left, side) for left in corners for top in range(0, left, side)]
-    return above + [(corner, corner, side) for corner in corners]
+        side, height = n_panels if n_panels <= _MOST_GROUPS * _GROUP else _GROUP, n_panels
+    return [
+        (top, top + height, max(0, right - side), right)
+        for top in range(0, n_panels, height)
+        for right in range(n_panels, top, -side)
+    ]

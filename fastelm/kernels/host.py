@@ -66,6 +66,11 @@ def panel_width(itemsize: int) -> int:
     return TILE.vectors * TILE.vector_bytes // itemsize
 
 
+def slice_width(itemsize: int) -> int:
+    """A tile at an edge computes only the slices that it needs: a third of a panel, or a half."""
+    return math.ceil(TILE.vectors / 3) * TILE.vector_bytes // itemsize
+
+
 def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An array that starts on a cache line, so that no vector load straddles two."""
     memory = allocate(math.prod(shape) * np.dtype(dtype).itemsize + LINE_BYTES, "u1")

@@ -8,14 +8,16 @@ A layer arrives as three arrays:
     segments  G x 2 int64: where each run of neurons ends, and the address of its activation's loop
 """
 
+from typing import Any
+
 import numpy as np
 
 from .activations import LOOPS, OVERREAD
 from .compiling import F64, Array, jitable, kernel, reads, writes
 from .host import CACHE_BYTES
-from .sizes import round_up
+from .sizes import ceil_div, round_up
 from .tile import PANEL_BYTES, ROWS, dot, multiply_tile, to_panels
-from .vector import call_address, itemsize
+from .vector import Builder, Pointer, Register, call_address, emitted, itemsize, over_vectors
 
 _LARGEST_F32, _LARGEST_F64 = (float(np.finfo(kind).max) for kind in (np.float32, np.float64))
 _BATCH = 96  # rows that share one trip of W through the cache
@@ -24,21 +26,36 @@ _MOST_DEPTH = CACHE_BYTES // PANEL_BYTES
 MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot product for each
 
 
+@emitted
+def _scale_row(builder: Builder, x: Pointer, scaling: Pointer, d: Any, out: Pointer) -> Any:
+    """Returns how far the values are beyond those accepted: 0, more, or NaN if one is not finite."""
+    excess = Register(x)
+
+    def scale(j: Any, mask: Any) -> None:
+        places = [x + j] + [scaling + builder.mul(d, d.type(row)) + j for row in (0, 1, 2, 3, 5)]
+        value, shift, scale, low, high, most = (
+            place.load() if mask is None else place.load_where(mask, 1.0) for place in places
+        )
+        # In float64, or a timestamp would lose its digits before the shift removes them.
+        value = (value - shift) / scale
+        clipped = value.at_least(low).at_most(high)
+        excess.set(value.fma(0, (abs(clipped) - most).at_least(0)) + excess.get())
+        if mask is None:
+            (out + j).store(clipped.converted(out.element))
+        else:
+            (out + j).store_where(mask, clipped.converted(out.element))
+
+    over_vectors(builder, d, x.lanes, scale)
+    return excess.get().total()
+
+
 @jitable
 def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> bool:
     """Fill `scaled` with rows [x, 1, |x - origin|²]. False if a value is not finite or accepted."""
-    d, depth = X.shape[1], scaled.shape[1]
+    d, depth, excess = X.shape[1], scaled.shape[1], 0.0
     largest = _LARGEST_F32 if itemsize(scaled) == 4 else _LARGEST_F64
-    finite = True
     for i in range(count):
-        for j in range(d):
-            # In float64, or a timestamp would lose its digits before the shift removes them.
-            value = (X[first + i, j] - scaling[0, j]) / scaling[1, j]
-            finite &= abs(value) <= _LARGEST_F64
-            value = value if value > scaling[2, j] else scaling[2, j]
-            value = value if value < scaling[3, j] else scaling[3, j]
-            finite &= abs(value) <= scaling[5, j]
-            scaled[i, j] = value
+        excess += _scale_row((X, (first + i) * d), (scaling, 0), d, (scaled, i * depth))
         scaled[i, d] = 1
         if depth > d + 1:
             square = 0.0
@@ -48,7 +65,7 @@ def _scale(X: Array, first: int, count: int, scaling: Array, scaled: Array) -> b
     for i in range(count, round_up(count, ROWS)):  # the last tile's padding
         for j in range(depth):
             scaled[i, j] = 0
-    return finite
+    return excess == 0
 
 
 @jitable
@@ -85,12 +102,17 @@ def _project(
         finite &= _scale(X, first + top, height, scaling, scaled)
         for left in range(0, n_panels, group):
             for k in range(0, depth, step):
+                size = min(step, depth - k)
+                ahead = (left * depth + k + size + (group - 1) * depth) % (n_panels * depth) * width
+                share = ceil_div(width, ceil_div(height, ROWS))
                 for i in range(0, height, ROWS):
                     place = i % len(strip)
                     for p in range(left, min(left + group, n_panels)):
                         a, b = (scaled, i * depth + k), (panels, (p * depth + k) * width)
                         c = (strip, place * stride + (p - left) * width)
-                        multiply_tile(a, depth, 1, b, min(step, depth - k), c, stride, k > 0)
+                        columns, soon = segments[-1, 0] - p * width, (panels, ahead)
+                        multiply_tile(a, depth, 1, b, size, c, stride, columns, k > 0, soon, share)
+                        ahead += share * size
                     if k + step >= depth:
                         n_rows = min(ROWS, height - i)
                         _activate(strip, place, n_rows, segments, H, top + i, left * width)
@@ -148,7 +170,8 @@ def predict_into(
             continue
         for left in range(0, m, width):
             for i in range(0, height, ROWS):
-                multiply_tile((H, i * L), L, 1, (coef, left * L), L, (tile, 0), width, False)
+                a, b = (H, i * L), (coef, left * L)
+                multiply_tile(a, L, 1, b, L, (tile, 0), width, m - left, False, b, 0)
                 for row in range(min(ROWS, height - i)):
                     for j in range(min(width, m - left)):
                         out[top + i + row, left + j] = tile[row, j] + intercept[left + j]

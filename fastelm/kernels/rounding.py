@@ -12,6 +12,7 @@ import numpy as np
 
 from .compiling import F32, INDEX, Array, kernel, reads, writes
 from .host import TILE, panel_width
+from .packing import fill_pack, row_types
 from .sizes import ceil_div
 from .vector import Builder, Pointer, Register, Vector, emitted, loop
 
@@ -23,7 +24,7 @@ _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 
 
 @functools.cache
-def _dither() -> Array:
+def dither() -> Array:
     """Evenly spread over (-½, ½) in random order, and repeated so that a run can start anywhere."""
     n = 2**_DITHER_BITS
     return np.resize((np.random.default_rng(0).permutation(n) + 0.5) / n - 0.5, 2 * n).astype(F32)
@@ -76,26 +77,31 @@ def _round_panel(
             (pairs + k + j).store(even.paired(odd))
 
 
-@kernel(lambda f: (writes(f, 4), INDEX, reads(f, 1), INDEX, writes(PAIRS, 4), writes(f, 1)), F32)
-def _round(
-    floats: Array, n_rows: int, dither: Array, seed: int, pairs: Array, steps: Array
+@kernel(
+    lambda f: (*row_types(f), writes(f, 4), reads(f, 1), INDEX, writes(PAIRS, 4), writes(f, 1)), F32
+)
+def pack_rounded(
+    H: Array,
+    centre: Array,
+    Y: Array,
+    roots: Array,
+    floats: Array,
+    dither: Array,
+    seed: int,
+    pairs: Array,
+    steps: Array,
 ) -> None:
+    """As `pack_rows`, by way of one pack of `floats`. `steps` keeps each column's coarsest."""
     _, n_panels, size, _ = floats.shape
-    for n in range(ceil_div(n_rows, size)):
-        height = min(size, n_rows - n * size)
+    for n in range(ceil_div(len(H), size)):
+        fill_pack(H, centre, Y, roots, n * size, floats, 0)
+        height = min(size, len(H) - n * size)
         for p in range(n_panels):
             for j in range(_WIDTH * (height % 2)):
-                floats[n, p, height, j] = 0
+                floats[0, p, height, j] = 0
             start = (n * n_panels + p) * _WIDTH
-            source, target = (floats, start * size), (pairs, start * pairs.shape[2])
+            source, target = (floats, p * _WIDTH * size), (pairs, start * pairs.shape[2])
             own_seed = seed * n_panels * _WIDTH + start * size
             _round_panel(
                 source, (height + 1) // 2, (dither, 0), own_seed, target, (steps, p * _WIDTH)
             )
-
-
-def round_packs(floats: Array, n_rows: int, seed: int, pairs: Array) -> Array:
-    """Fill `pairs` as the tile takes them, and return each column's coarsest step."""
-    steps = np.zeros(floats.shape[1] * _WIDTH, F32)
-    _round[F32](floats, n_rows, _dither(), seed, pairs, steps)
-    return steps

@@ -1,11 +1,12 @@
 """The micro-kernel under the projection, the read-out and the Gram matrix.
 
-Contract: with R = `TILE.rows` and P the panel width, for i < R and j < P,
+Contract: with R = `TILE.rows` and P the panel width, for i < R and j < min(columns, P),
 
     c[i * c_row + j]  (= or +=)  sum over k < depth of  a[i * a_row + k * a_step] * b[k * P + j]
 
-The sum runs in order of k, in the type of a and b; c may be wider. The whole tile is always read
-and written, so callers pad.
+The sum runs in order of k, in the type of a and b; c may be wider. All R rows and whole slices of
+columns are read and written, so callers pad. Meanwhile `ahead[k * ahead_step]` is fetched into L2,
+so that tiles can share out the wait for the next panel.
 
 Where a and b are int32, an element is a pair of int16, and both products count. The elements at
 k = depth are then float32 steps, by which row i and column j of the sums are multiplied.
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .host import LINE_BYTES, TILE, aligned_empty, panel_width
+from .host import LINE_BYTES, TILE, aligned_empty, panel_width, slice_width
 from .vector import Builder, Pointer, Register, Vector, emitted, loop
 
 ROWS = TILE.rows
@@ -36,44 +37,59 @@ def multiply_tile(
     depth: Any,
     c: Pointer,
     c_row: Any,
+    columns: Any,
     accumulate: Any,
+    ahead: Pointer,
+    ahead_step: Any,
 ) -> None:
-    lanes, width = b.lanes, b.lanes * TILE.vectors
-    a_rows = [a + builder.mul(a_row, a_row.type(i)) for i in range(ROWS)]
-    c_rows = [c + builder.mul(c_row, c_row.type(i)) for i in range(ROWS)]
-    sums = [[Register(b) for _ in range(TILE.vectors)] for _ in range(ROWS)]
+    lanes, width, integer = b.lanes, panel_width(b.itemsize), depth.type
+    a_rows = [a + builder.mul(a_row, integer(i)) for i in range(ROWS)]
+    c_rows = [c + builder.mul(c_row, integer(i)) for i in range(ROWS)]
 
-    with builder.if_then(accumulate):
-        for row in c_rows:
-            for column in (*range(0, width, LINE_BYTES // c.itemsize), width - 1):
-                (row + column).prefetch()
-
-    with loop(builder, depth) as k:
-        b_row = b + builder.mul(k, k.type(width))
-        right = [(b_row + j * lanes).load() for j in range(TILE.vectors)]
-        for row, registers in zip(a_rows, sums, strict=True):
-            left = (row + builder.mul(k, a_step)).broadcast()
-            if b.holds_pairs and TILE.vector_bytes == 32:
-                # AVX2 needs a register for the product, so one operand must come from memory.
-                builder.fence("seq_cst", "singlethread")  # keeps LLVM from sharing the loads
-                right[-1] = (b_row + (width - lanes)).load()
-            for register, vector in zip(registers, right, strict=True):
-                register.add_product(left, vector)
-
-    def result(i: int, j: int) -> Vector:
-        total = sums[i][j].get()
+    def result(total: Vector, i: int, j: int) -> Vector:
         if b.holds_pairs:
             row_step = (a_rows[i] + builder.mul(depth, a_step)).as_float32().broadcast()
-            steps = (b + builder.mul(depth, depth.type(width)) + j * lanes).as_float32().load()
+            steps = (b + builder.mul(depth, integer(width)) + j).as_float32().load()
             total = total.to_float32() * row_step * steps
-        return total.widened(c.element)
+        return total.converted(c.element)
 
-    with builder.if_else(accumulate) as (add, overwrite):
-        for branch in add, overwrite:
-            with branch:
-                for i, j in itertools.product(range(ROWS), range(TILE.vectors)):
-                    place = c_rows[i] + j * lanes
-                    place.store(place.load(lanes) + result(i, j) if branch is add else result(i, j))
+    def multiply(n_columns: int) -> None:
+        offsets = range(0, n_columns, lanes)
+        sums = {(i, j): Register(b) for i in range(ROWS) for j in offsets}
+        with builder.if_then(accumulate):
+            for row, j in itertools.product(c_rows, range(0, n_columns, LINE_BYTES // c.itemsize)):
+                (row + j).prefetch(level=1)
+
+        with loop(builder, depth) as k:
+            (ahead + builder.mul(k, ahead_step)).prefetch(level=2)
+            b_row = b + builder.mul(k, integer(width))
+            right = {j: (b_row + j).load() for j in offsets}
+            for i, row in enumerate(a_rows):
+                left = (row + builder.mul(k, a_step)).broadcast()
+                if b.holds_pairs and TILE.vector_bytes == 32 and n_columns == width:
+                    # AVX2 needs a register for the product, so one operand must come from memory.
+                    builder.fence("seq_cst", "singlethread")  # keeps LLVM from sharing the loads
+                    right[offsets[-1]] = (b_row + offsets[-1]).load()
+                for j in offsets:
+                    sums[i, j].add_product(left, right[j])
+
+        with builder.if_else(accumulate) as (add, overwrite):
+            for branch in add, overwrite:
+                with branch:
+                    for (i, j), register in sums.items():
+                        place, total = c_rows[i] + j, result(register.get(), i, j)
+                        place.store(place.load(lanes) + total if branch is add else total)
+
+    def narrowest(n_columns: int) -> None:
+        if n_columns == width:
+            return multiply(width)
+        with builder.if_else(builder.icmp_signed("<=", columns, integer(n_columns))) as (yes, no):
+            with yes:
+                multiply(n_columns)
+            with no:
+                narrowest(n_columns + slice_width(b.itemsize))
+
+    narrowest(slice_width(b.itemsize))
 
 
 @emitted

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from .compiling import F64, INDEX, NUMBER, Array, jitable, kernel, reads, writes
-from .gram import DEPTH, multiply_packs, pack_rows
-from .host import TILE, panel_width
+from .gram import DEPTH, multiply_packs
+from .host import TILE, panel_width, slice_width
+from .packing import pack_rows
 from .sizes import ceil_div, round_up
 from .tile import ROWS
 from .vector import Builder, Pointer, emitted, loop
 
-_WIDTH, _LANES = panel_width(8), TILE.vector_bytes // 8
+_WIDTH, _SLICE, _LANES = panel_width(8), slice_width(8), TILE.vector_bytes // 8
 
 
 @emitted
@@ -83,13 +84,13 @@ def ridge(H: Array, Y: Array, weights: Array, alpha: float, centred: int, out: A
 
     n_panels = ceil_div(L + 1 + m, _WIDTH)
     packs = np.empty((ceil_div(N, DEPTH), n_panels, DEPTH, _WIDTH))
-    gram = np.empty((round_up(L, ROWS), n_panels * _WIDTH))
+    gram = np.empty((round_up(L, ROWS), round_up(L + 1 + m, _SLICE)))
     for k in range(len(gram)):
         for j in range(gram.shape[1]):
             gram[k, j] = 0
     pack_rows(H, mean_h, targets, roots, packs)
     corner = N - N  # a literal 0 would have Numba compile the kernel twice
-    multiply_packs(packs, N, corner, corner, n_panels, gram)
+    multiply_packs(packs, N, corner, n_panels, corner, n_panels, gram)
     trace = 0.0
     for k in range(L):
         trace += gram[k, k]

@@ -23,6 +23,12 @@ Builder = Any  # llvmlite.ir.IRBuilder
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
+def _call_llvm(builder: Builder, name: str, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, operands)
+
+
 class Vector:
     """Lanes of float32 or float64. Lanes of int32 only hold pairs of int16, and their sums."""
 
@@ -63,13 +69,8 @@ class Vector:
 
     def call(self, name: str, *others: Vector | float) -> Vector:
         """One of LLVM's math functions, on every lane."""
-        operands = [self.value, *map(self._operand, others)]
-        function = cgutils.get_or_insert_function(
-            self.builder.module,
-            ir.FunctionType(self.value.type, [self.value.type] * len(operands)),
-            f"llvm.{name}.v{self.lanes}f{self.bits}",
-        )
-        return Vector(self.builder, self.builder.call(function, operands))
+        name, operands = f"{name}.v{self.lanes}f{self.bits}", map(self._operand, (self, *others))
+        return Vector(self.builder, _call_llvm(self.builder, name, self.value.type, *operands))
 
     def fma(self, factor: Vector | float, addend: Vector | float) -> Vector:
         """`self * factor + addend`, in one instruction where the CPU has it."""
@@ -128,11 +129,11 @@ class Vector:
         kind = ir.VectorType(ir.FloatType(), self.lanes)
         return Vector(self.builder, self.builder.sitofp(self.value, kind))
 
-    def widened(self, element: Any) -> Vector:
+    def converted(self, element: Any) -> Vector:
         if element == self.value.type.element:
             return self
-        wide = ir.VectorType(element, self.lanes)
-        return Vector(self.builder, self.builder.fpext(self.value, wide))
+        convert = self.builder.fpext if self.bits == 32 else self.builder.fptrunc
+        return Vector(self.builder, convert(self.value, ir.VectorType(element, self.lanes)))
 
     def total(self) -> Any:
         """The sum of the lanes, as a scalar."""
@@ -148,6 +149,18 @@ def splat(builder: Builder, scalar: Any, lanes: int) -> Vector:
     first = builder.insert_element(blank, scalar, _INT32(0))
     zeros = ir.Constant(ir.VectorType(_INT32, lanes), None)
     return Vector(builder, builder.shuffle_vector(first, blank, zeros))
+
+
+def lanes_between(builder: Builder, start: Any, stop: Any, lanes: int) -> Any:
+    """A mask of the lanes from `start`, if there is one, to `stop`. Both may be out of range."""
+    numbers = ir.Constant(ir.VectorType(_INT32, lanes), list(range(lanes)))
+
+    def compare(operator: str, bound: Any) -> Any:
+        bounds = splat(builder, builder.trunc(bound, _INT32), lanes).value
+        return builder.icmp_signed(operator, numbers, bounds)
+
+    below = compare("<", stop)
+    return below if start is None else builder.and_(below, compare(">=", start))
 
 
 class Pointer:
@@ -180,21 +193,29 @@ class Pointer:
 
     def store_first(self, vector: Vector, count: Any) -> None:
         """Store `count` lanes, or all of them if there are fewer."""
-        builder = self.builder
-        whole = builder.icmp_signed(">=", count, _INT64(vector.lanes))
-        with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
+        whole = self.builder.icmp_signed(">=", count, _INT64(vector.lanes))
+        with self.builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
             with all_lanes:
                 self.store(vector)
             with some_lanes:
-                spill = cgutils.alloca_once(builder, vector.value.type)
-                builder.store(vector.value, spill)
-                cgutils.raw_memcpy(builder, self.value, spill, count, self.itemsize)
+                self.store_where(lanes_between(self.builder, None, count, vector.lanes), vector)
 
-    def prefetch(self) -> None:
-        byte = self._as(ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [byte.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
-        self.builder.call(function, [byte, _INT32(0), _INT32(3), _INT32(1)])
+    def load_where(self, mask: Any, other: float = 0.0) -> Vector:
+        """The masked lanes, with `other` in the rest, whose memory is not touched."""
+        kind = ir.VectorType(self.element, mask.type.count)
+        name = f"masked.load.v{kind.count}f{8 * self.itemsize}.p0"
+        operands = self._as(kind), _INT32(1), mask, ir.Constant(kind, [other] * kind.count)
+        return Vector(self.builder, _call_llvm(self.builder, name, kind, *operands))
+
+    def store_where(self, mask: Any, vector: Vector) -> None:
+        name = f"masked.store.v{vector.lanes}f{vector.bits}.p0"
+        operands = vector.value, self._as(vector.value.type), _INT32(1), mask
+        _call_llvm(self.builder, name, ir.VoidType(), *operands)
+
+    def prefetch(self, level: int) -> None:
+        """Into the cache of this level. Any address will do."""
+        options = _INT32(0), _INT32(4 - level), _INT32(1)
+        _call_llvm(self.builder, "prefetch.p0", ir.VoidType(), self._as(ir.IntType(8)), *options)
 
 
 class Register:
@@ -220,6 +241,18 @@ def loop(builder: Builder, stop: Any, step: int = 1) -> Iterator[Any]:
     """A run-time `range(0, stop, step)`."""
     with cgutils.for_range_slice(builder, _INT64(0), stop, _INT64(step)) as (index, _):
         yield index
+
+
+def over_vectors(
+    builder: Builder, count: Any, lanes: int, emit: Callable[[Any, Any], None]
+) -> None:
+    """`emit(offset, None)` for each whole vector, and `emit(offset, mask)` for any rest."""
+    rest = builder.urem(count, _INT64(lanes))
+    whole = builder.sub(count, rest)
+    with loop(builder, whole, lanes) as offset:
+        emit(offset, None)
+    with builder.if_then(cgutils.is_true(builder, rest)):
+        emit(whole, lanes_between(builder, None, rest, lanes))
 
 
 def emitted(emit: Callable[..., Any]) -> Any:
