@@ -158,9 +158,8 @@ class Adapter:
         typical = energy.mean() or 1.0
         relevance = np.sqrt(energy / typical + _LEAST_RELEVANCE) * self.survey.varies
 
-        others = _partners(anchors * relevance, Y / deviation, rng)
-        steps = anchors[others] - anchors
-        return Guide(anchors, steps, relevance, gradients / np.sqrt(typical))
+        partners = _partners(anchors * relevance, Y / deviation, rng)
+        return Guide(anchors, partners, relevance, gradients / np.sqrt(typical))
 
     def _beats(self, new: Trial, old: Trial) -> bool:
         """Blocks of a series differ so much that only a gain on all of them is likely to last."""

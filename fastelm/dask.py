@@ -59,7 +59,7 @@ def _outline(table: Table | OneHot, n_rows: int) -> Table | OneHot:
     outline = copy.copy(table)
     for name in "data", "codes", "_slice":
         vars(outline).pop(name, None)
-    outline.n_rows = n_rows
+    vars(outline).update(n_rows=n_rows, is_array=False)
     return outline
 
 

@@ -58,6 +58,8 @@ class Report:
     """Held-out RMSE at each of `alphas`, with each target in units of its deviation."""
     rounds: int = 0
     """How often the layer that was kept had been redrawn."""
+    target_deviation: float | None = None
+    """The standard deviation of y, or the least of its columns'. The SVD does not find it."""
 
 
 def require_layer(layer: Any) -> HiddenLayer:
@@ -230,6 +232,9 @@ class Model(Value):
             exact, narrow = self.outputs(X), self.outputs(X, F32)
         # The median deviation, so that one wild row cannot make the allowance generous.
         deviation = np.median(np.abs(exact - np.median(exact, axis=0)), axis=0)
+        if (self.report or self.alpha is not None) and not np.any(self.intercept):
+            # Fitted without an intercept, predictions can scatter far more than y does.
+            deviation = deviation.clip(max=(self.report and self.report.target_deviation) or 0)
         error = np.sqrt(np.mean(np.square(narrow - exact), axis=0))
         if not np.all(error <= PROMISE[F32] / 8 * deviation):
             return 0
@@ -269,7 +274,8 @@ class Model(Value):
         ):
             scaling, *others = self.kernel_arguments(dtype)
             if reach:
-                scaling = np.vstack([scaling[:-1], np.full(scaling.shape[1], reach)])
+                scaling = scaling.copy()
+                scaling[-1] = reach
             if projection.predict[dtype](X, scaling, *others, out):
                 return out
         if dtype != F64:
@@ -293,12 +299,14 @@ def make_model(
 ) -> Model:
     """The model of a solution. `facts` are the fields of its report that the solver lacks."""
     coef, intercept = np.ascontiguousarray(solution.coef), solution.intercept
+    variance = solution.variance
     report = Report(
         solver=solution.solver,
         rank=solution.rank,
         solve_error=solution.error,
         refinements=solution.refinements,
         training_error=math.sqrt(sum(solution.training_mse.tolist()) / len(intercept)),
+        target_deviation=None if variance is None else math.sqrt(min(variance.tolist())),
         **facts,
     )
     return Model._from_fields(

@@ -21,6 +21,7 @@ from .layers.layer import HiddenLayer, draw_layer
 from .layers.neurons import describe
 from .model import Model
 from .options import ClassWeight, Options
+from .solvers.keeping import keeping_h
 from .solvers.ladder import require_room
 from .solvers.problem import Problem
 from .training import Training
@@ -102,7 +103,7 @@ class _Scorer:
     ) -> dict[float, dict[int, Array]]:
         options, n_links = self.options, self.rows.X.width * self.options.recipe.direct_link
         layer = self._layer(widths[-1], activation, scale)
-        problem = Problem(layer, self.rows, options.fit_intercept, options.n_threads)
+        problem = keeping_h(Problem(layer, self.rows, options.fit_intercept, options.n_threads))
         grid = Grid(problem, [n_links + width for width in widths], self.passes)
         alphas = (
             alphas or (10.0 ** (np.round(np.log10(grid.alpha_unit)) + np.arange(-7, 1))).tolist()

@@ -21,6 +21,7 @@ from .layers.layer import HiddenLayer, draw_layer
 from .model import Model, make_model
 from .options import Options
 from .solvers.gathering import gather
+from .solvers.keeping import keeping_h
 from .solvers.ladder import require_room, require_squares, solve_problem
 from .solvers.problem import Problem, at_each_alpha
 from .solvers.sums import Sums, total_of
@@ -31,7 +32,7 @@ from .validation.folds import (
     N_FOLDS,
     WITHOUT_FOLDS,
     Folds,
-    hashed,
+    hashed_sums,
     make_folds,
     splits_worth_scoring,
 )
@@ -125,7 +126,13 @@ class Training:
             return draw_layer(self.survey, L, rng)
         sample = self.sample
         adapter = Adapter(
-            self.survey, sample.block, self.passes[0], L, self.classify, rng, self.n_threads
+            self.survey,
+            sample.rows_in(self.rows),
+            self.passes[0],
+            L,
+            self.classify,
+            rng,
+            self.n_threads,
         )
         if not adapter.splits:
             return draw_layer(self.survey, L, rng)
@@ -161,16 +168,22 @@ class Training:
             wanted = min(wanted, max(affordable, ceil_div(N_FOLDS * _CALIBRATING_ROWS, N)))
         return self.passes if wanted == N_FOLDS else [folds.only(slice(wanted))]
 
+    @property
+    def _wants_validation(self) -> bool:
+        options = self.options
+        is_needless = is_auto(options.cv) and options.fixed_alpha and not self.classify
+        return not (options.cv is None or is_needless)
+
     def _validate(self, problem: Problem, chooser: Chooser) -> Choice | None:
-        options, cv, split = self.options, self.options.cv, self._honest_split
-        is_needless = options.fixed_alpha and not self.classify
-        if cv is None or (is_auto(cv) and (is_needless or self.n_distinct < FEWEST_ROWS)):
+        cv, split = self.options.cv, self._honest_split
+        if not self._wants_validation or (is_auto(cv) and self.n_distinct < FEWEST_ROWS):
             return None
+        sample = self.sample.rows_in(problem.rows)
         if isinstance(cv, str) and cv in WITHOUT_FOLDS:
-            choice, split = chooser.validate(problem, cv, self.sample.block), None
+            choice, split = chooser.validate(problem, cv, sample), None
         else:
             passes = self._splits_to_score(problem)
-            choice = chooser.validate(problem, passes, self.sample.block)
+            choice = chooser.validate(problem, passes, sample)
             if split is not None and passes is not self.passes:
                 split = 0  # it was the only one
         if split is not None:
@@ -182,16 +195,17 @@ class Training:
     def _sums_to_keep(self, problem: Problem, choice: Choice | None) -> tuple[Sums, ...]:
         """Those of each fold as a stream would hash them, which validation may have gathered."""
         if choice and choice.sums and is_auto(self.options.cv) and not self.replicated:
-            scored = self._splits_to_score(problem)
-            if scored is self.passes and scored[0].is_random:
+            has_all_five = choice.passes is self.passes and self.passes[0].is_random
+            if has_all_five:
                 return tuple(choice.parts)
         require_squares(8, problem.layer.n_hidden)
-        return tuple(gather(problem, assign=hashed().assign, n_parts=N_FOLDS))
+        return tuple(hashed_sums(problem, self.rows))
 
     def run(self) -> Model:
         options, rows = self.options, self.rows
         with blas_threads(1):
-            problem = Problem(self.draw(), rows, options.fit_intercept, self.n_threads)
+            problem = Problem(layer := self.draw(), rows, options.fit_intercept, self.n_threads)
+            problem = keeping_h(problem) if self._wants_validation else problem
             keep = self._keeps_sums(problem)
             chooser = Chooser(
                 options.alphas,
@@ -220,7 +234,7 @@ class Training:
             residuals = None if self.classify else residual_quantiles(Y - predicted, weights)
         assert rows.y is not None
         return make_model(
-            problem.layer,
+            layer,
             solution,
             alpha,
             flat=rows.y.flat,

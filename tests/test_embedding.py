@@ -198,9 +198,11 @@ def test_the_cache_is_shared_and_never_stale(install):
     for path in filled:
         path.write_bytes(path.read_bytes()[:99])
     assert answer() == "2.0"
-    helper = install / "fastelm/kernels/vector.py"
-    helper.write_text(helper.read_text().replace('compare(">", limit)', 'compare("<", limit)'))
-    assert answer() == "-2.0"
+    helper = install / "fastelm/kernels/vector.py"  # no kernel's own file; make it triple W
+    helper.write_text(
+        helper.read_text().replace("add(right, self.get())", "add(right * 3, self.get())")
+    )
+    assert answer() == "6.0"
 
 
 def test_nothing_compiles_after_warm_up():

@@ -41,12 +41,15 @@ def test_the_estimator_is_the_core(options):
 def test_pipeline_and_grid_search_with_routed_weights():
     X, labels = load_iris(return_X_y=True, as_frame=True)
     with sklearn.config_context(enable_metadata_routing=True):
-        last = ELMClassifier(20, alpha=1e-3).set_fit_request(sample_weight=True)
+        last = ELMClassifier(20, alpha=1e-3, random_state=0).set_fit_request(sample_weight=True)
         first = ELMFeatures(10, random_state=0).set_fit_request(sample_weight=False)
-        pipeline = make_pipeline(first, last.set_score_request(sample_weight=False))
-        search = GridSearchCV(pipeline, {"elmclassifier__alpha": [1e-2, 1e6]}, cv=3)
+        pipeline = make_pipeline(first, last.set_score_request(sample_weight=True))
+        search = GridSearchCV(
+            pipeline, {"elmclassifier__alpha": [1e6, 1e-2]}, cv=3, error_score="raise"
+        )
         search.fit(X, labels, sample_weight=1.0 * (labels != 2))
     assert set(search.predict(X)) == {0, 1}
+    assert search.best_score_ > 0.95  # of the two classes that have weight
 
 
 @pytest.mark.parametrize(("name", "frame"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])

@@ -1,5 +1,7 @@
 """The compiled code against NumPy. CI runs this file for the host and for a generic CPU."""
 
+import time
+
 import numba
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastelm import HiddenLayer, Model, reference
-from fastelm.kernels import gram, host
+from fastelm.kernels import gram, host, threads
 from fastelm.kernels.compiling import I16
 from fastelm.kernels.sizes import round_up
 from fastelm.kernels.tile import ROWS, multiply_tile, to_panels
@@ -178,3 +180,20 @@ def test_other_hosts_tiles_give_the_same_answers(name):
         print("agreed")
     """
     assert run_python(code, cwd=ROOT) == "agreed\n"
+
+
+def test_work_on_threads_may_itself_ask_for_threads():
+    def row(i):
+        return threads.run_all(lambda j: 10 * i + j, range(10), 2)
+
+    assert threads.run_all(row, range(10), 2) == np.arange(100).reshape(10, 10).tolist()
+
+
+def test_the_earliest_error_is_raised_whichever_thread_meets_it():
+    def fail_late_first(i):
+        time.sleep(0.02 * (i == 1))
+        if i:
+            raise ValueError(i)
+
+    with pytest.raises(ValueError, match="1"):
+        threads.run_all(fail_late_first, range(4), 2)

@@ -193,3 +193,14 @@ def test_float32_prediction_survives_wild_rows_that_its_trial_misses(rng, option
     y = X[:, 0].astype(float) - X[:, 1]
     model = fastelm.fit(X, y, n_hidden=50, alpha=1, random_state=0, **options)
     assert gap(model.predict(X), model.predict(X.astype(float)), y) < PROMISE["float32"]
+
+
+@pytest.mark.parametrize("solver", ["auto", "svd"])
+@pytest.mark.parametrize("n_rows", [8, 500, 30_000])
+def test_float32_prediction_allows_for_a_target_that_varies_less_than_it(rng, n_rows, solver):
+    X = rng.normal(size=(30_000, 4)).astype("float32")
+    y = 1e4 + 0.1 * np.sin(X[:n_rows, 0].astype(float))
+    options = {"layer": plain_layer(4, 10), "alpha": 10, "fit_intercept": False, "solver": solver}
+    model = fastelm.fit(X[:n_rows], y, **options)
+    assert model.report.target_deviation == (None if solver == "svd" else pytest.approx(y.std()))
+    assert gap(model.predict(X), model.predict(X.astype(float)).astype("float32"), y) < 1e-3

@@ -15,7 +15,7 @@ from sklearn.model_selection import (
 
 import fastelm
 from fastelm import reference
-from fastelm.inputs.sampling import row_keys
+from fastelm.inputs.keys import row_keys
 from fastelm.solvers.dual import square_root
 from fastelm.validation.series import is_series
 

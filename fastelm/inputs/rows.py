@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -38,6 +39,7 @@ class Block(NamedTuple):
         return len(self.position)
 
     def take(self, rows: Array | slice) -> Block:
+        """`rows` are numbers or a slice, never a mask."""
         if isinstance(rows, np.ndarray) and isinstance(self.X, np.ndarray):
             return Block(*(array.take(rows, axis=0) for array in self))  # faster than indexing
         return Block(self.X[rows], self.Y[rows], self.weights[rows], self.position[rows])
@@ -46,7 +48,8 @@ class Block(NamedTuple):
         return self._replace(Y=np.pad(self.Y, ((0, 0), (0, m - self.Y.shape[1]))))
 
     def as_rows(self) -> Rows:
-        return Rows(Table(self.X, "X"), Table(self.Y, "y"), Table(self.weights, "sample_weight"))
+        X, y, weights = map(Table.of_checked, self, ("X", "y", "sample_weight"))
+        return Rows(X, y, weights)
 
 
 def concatenate(blocks: list[Block]) -> Block:
@@ -76,7 +79,7 @@ class Rows:
     y: Table | OneHot | None = None
     weights: Table | None = None
     progress: bool = False
-    is_ordered: ClassVar[bool] = True  # whether neighbouring rows may be looked at
+    is_local: ClassVar[bool] = True  # read by this process, so any row may be looked at
 
     def __post_init__(self) -> None:
         for name, other in ("y", self.y), ("sample_weight", self.weights):
@@ -156,14 +159,12 @@ class Rows:
             return [work(block)] if block.size else []
 
         starts = range(0, self.X.n_rows, size)
-        if not self.progress:
+        with progress_bar(self.X.n_rows, task, " rows") if self.progress else nullcontext() as bar:
             for results in in_order(run, starts, n_threads):
+                if bar is not None:
+                    bar.update(min(size, self.X.n_rows - bar.n))
                 yield from results
-            return
-        with progress_bar(self.X.n_rows, task, " rows") as bar:
-            for results in in_order(run, starts, n_threads):
-                bar.update(min(size, self.X.n_rows - bar.n))
-                yield from results
+        self.X.is_checked = True
 
     def reduce(
         self,

@@ -10,34 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.columns import hash_rows
-from ..kernels.compiling import F64
 from .checks import Array
+from .keys import input_keys, joint_keys, row_keys
 from .rows import Block, Rows, concatenate
-from .table import Matrix
 
 _LAST_KEY = np.uint64(2**64 - 1)
 _LEAST_ROWS = 64
 REPLICATES = 4  # rows per distinct X from which X alone no longer tells rows apart
 
 
-def row_keys(X: Matrix) -> Array:
-    keys = np.empty(X.shape[0], np.uint64)
-    if isinstance(X, np.ndarray):
-        starts = np.arange(len(X) + 1) * X.shape[1]
-        hash_rows[F64](X.ravel().view(np.uint64), starts, np.arange(X.shape[1]), keys)
-    else:
-        starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
-        hash_rows[F64](X.data.view(np.uint64), starts, columns, keys)
-    return keys
-
-
-def joint_keys(block: Block) -> Array:
-    return row_keys(block.X) + row_keys(block.Y) * np.uint64(3)
-
-
 class Sample(NamedTuple):
-    """The distinct rows with the lowest keys, in order of key, each with its total weight."""
+    """The distinct rows with the lowest keys, in order of key, each with its total weight.
+
+    Where X can be read by position, `block` has none of its columns: see `rows_in`.
+    """
 
     block: Block
     keys: Array
@@ -55,6 +41,12 @@ class Sample(NamedTuple):
         weights = np.bincount(first.cumsum() - 1, block.weights[order])[:capacity]
         kept = block.take(order[first][:capacity])._replace(weights=weights)
         return cls(kept, keys[first][:capacity], capacity)
+
+    def rows_in(self, rows: Rows) -> Block:
+        """The sample with its X from `rows`, which are those sampled or stand in for them."""
+        if not rows.X.is_array:
+            return self.block
+        return self.block._replace(X=rows.X.take(self.block.position))
 
     @property
     def is_complete(self) -> bool:
@@ -89,14 +81,14 @@ def sample_inputs(rows: Rows, n_threads: int) -> Sample:
 def sample_rows(rows: Rows, capacity: int, n_threads: int, replicated: bool = False) -> Sample:
     """Rows are chosen by X, or by X and y where X is `replicated` too often to spread them."""
     bound = [_LAST_KEY]  # lets later chunks drop rows early; a stale value only drops fewer
+    keys_of, is_array = input_keys(rows), rows.X.is_array
 
     def pick(block: Block) -> list[Sample]:
-        if replicated:
-            keys = joint_keys(block)
-        else:
-            keys = row_keys(block.X)
-            if block.Y.size:
-                keys ^= row_keys(block.Y) >> np.uint64(40)
+        keys = joint_keys(block, keys_of) if replicated else keys_of(block)
+        if block.Y.size and not replicated:
+            keys ^= row_keys(block.Y) >> np.uint64(40)
+        if is_array:
+            block = block._replace(X=np.empty((block.size, 0)))
         return [Sample.of(block, keys, capacity, bound[0])]
 
     def merge(left: list[Sample], right: list[Sample]) -> list[Sample]:
@@ -111,5 +103,5 @@ def sample_rows(rows: Rows, capacity: int, n_threads: int, replicated: bool = Fa
     if not replicated:
         return sample
     # Back into the order of X's keys, which is the same whichever way the rows were chosen.
-    order = np.lexsort((row_keys(sample.block.Y), row_keys(sample.block.X)))
+    order = np.lexsort((row_keys(sample.block.Y), row_keys(sample.rows_in(rows).X)))
     return sample._replace(block=sample.block.take(order))

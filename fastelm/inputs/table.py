@@ -49,6 +49,8 @@ class Table:
         self.name, self.data = name, data
         self.columns: Names = None
         self.sparse, self.step = False, 1
+        self.is_checked = False  # every row has been found finite
+        self.keys: tuple[Array, Array] | None = None  # see `input_keys`
         self._order: list[int] | None = None
         self._slice: Callable[[int, int], Any] = lambda start, stop: self.data[start:stop]
         if type(data) is np.ndarray:
@@ -61,6 +63,7 @@ class Table:
             raise ValueError(f"{name} must be a table of rows and columns; its shape is {shape}")
         self.dtype: np.dtype[Any] = F32 if narrow else F64
         self.flat = len(shape) == 1
+        self.is_array = isinstance(self.data, np.ndarray)
         self.n_rows: int = shape[0]
         self.width: int = 1 if self.flat else shape[1]
         if self.width == 0:
@@ -93,10 +96,21 @@ class Table:
         if self.sparse:
             return self._checked_sparse(part, start)
         part = as_float64(dense(part), self.name, start, self.columns)
-        require_finite(part, self.name, start, self.columns)
+        if not self.is_checked:
+            require_finite(part, self.name, start, self.columns)
         if self._order is not None:
             return part.take(self._order, axis=1)
         return part.reshape(-1, 1) if self.flat else part
+
+    def take(self, positions: Array) -> Array:
+        """Rows of an array, which have been read before."""
+        return as_float64(self.data[positions], self.name)
+
+    @classmethod
+    def of_checked(cls, data: Matrix, name: str) -> "Table":
+        table = cls(data, name)
+        table.is_checked = True
+        return table
 
     def _checked_sparse(self, part: Any, start: int) -> Matrix:
         from scipy.sparse import csr_array

@@ -150,7 +150,7 @@ class PartitionedRows(Rows):
 
     partitions: list[Partition]
     open_rows: Callable[..., Rows]
-    is_ordered: ClassVar[bool] = False
+    is_local: ClassVar[bool] = False
 
     def _tasks(self, job: Callable[[Rows, int], Any], partitions: list[Partition]) -> list[Any]:
         shared, run = (once(job), once(self.open_rows), self.y is not None), dask.delayed(_run)

@@ -28,7 +28,7 @@ MOST_DOTS = 3  # beyond this many targets a whole tile is cheaper than a dot pro
 
 @emitted
 def _scale_row(builder: Builder, x: Pointer, scaling: Pointer, d: Any, out: Pointer) -> Any:
-    """Returns how far the values are beyond those accepted: 0, more, or NaN if one is not finite."""
+    """Returns how far the values exceed those accepted: 0, more, or NaN if one is not finite."""
     excess = Register(x)
 
     def scale(j: Any, mask: Any) -> None:
@@ -126,15 +126,19 @@ def project(X: Array, scaling: Array, panels: Array, segments: Array, H: Array) 
     return _project(X, first, len(X), scaling, panels, segments, H)
 
 
-def plain_product(A: Array, B: Array) -> Array:
+class PlainProduct:
     """`A @ B` in float64. Unlike BLAS's, each entry's bits depend only on its row and column."""
-    scaling = np.repeat([[0.0], [1.0], [-np.inf], [np.inf], [0.0], [np.inf]], A.shape[1], axis=1)
-    panels = to_panels(np.vstack([B, np.zeros(B.shape[1])]), F64)
-    product = np.empty((len(A), B.shape[1]))
-    project[F64](
-        A, scaling, panels, np.array([[B.shape[1], LOOPS["linear"][F64].address]]), product
-    )
-    return product
+
+    def __init__(self, B: Array) -> None:
+        d, self.width = B.shape
+        scaling = np.repeat([[0.0], [1.0], [-np.inf], [np.inf], [0.0], [np.inf]], d, axis=1)
+        segments = np.array([[self.width, LOOPS["linear"][F64].address]])
+        self._arguments = scaling, to_panels(np.vstack([B, np.zeros(self.width)]), F64), segments
+
+    def __call__(self, A: Array) -> Array:
+        product = np.empty((len(A), self.width))
+        project[F64](A, *self._arguments, product)
+        return product
 
 
 @jitable

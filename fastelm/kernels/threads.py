@@ -22,6 +22,8 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WAITING = 3  # jobs for each thread, so that none runs dry while the caller does one
+
 
 def thread_count(n_threads: int | None) -> int:
     """The least of `n_threads`, the CPUs this process may use, and `NUMBA_NUM_THREADS`."""
@@ -124,19 +126,33 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+def _take_over(pending: deque[tuple[Future[Result], Item]], work: Callable[[Item], Result]) -> bool:
+    """Do the first job that no thread has begun, if there is one."""
+    for k, (future, item) in enumerate(pending):
+        if future.cancel():
+            own: Future[Result] = Future()
+            try:
+                own.set_result(work(item))
+            except Exception as error:
+                own.set_exception(error)
+            pending[k] = own, item
+            return True
+    return False
+
+
 def in_order(
     work: Callable[[Item], Result], items: Sequence[Item], n_threads: int
 ) -> Iterator[Result]:
     """`map(work, items)` on threads, with only a few results waiting at a time.
 
-    The earliest item's error is the one raised, and no work outlives the iteration. `work` must
-    not itself ask for several threads.
+    The caller is one of them, since waking a thread takes as long as a small job does. The earliest
+    item's error is the one raised, and no work outlives the iteration.
     """
-    if n_threads == 1 or len(items) < 2:
+    if n_threads == 1 or len(items) < 2 or hasattr(_running, "abandoned"):  # on the pool already
         yield from map(work, items)
         return
-    jobs, remaining = _pool(n_threads).jobs, iter(items)
-    pending: deque[Future[Result]] = deque()
+    jobs, remaining = _pool(n_threads - 1).jobs, iter(items)
+    pending: deque[tuple[Future[Result], Item]] = deque()
     abandoned = threading.Event()
 
     def watched(item: Item) -> Result:
@@ -145,16 +161,17 @@ def in_order(
 
     try:
         while True:
-            for item in itertools.islice(remaining, 2 * n_threads - len(pending)):
-                pending.append(Future())
-                jobs.put((pending[-1], watched, item))
+            for item in itertools.islice(remaining, _WAITING * n_threads - len(pending)):
+                pending.append((Future(), item))
+                jobs.put((pending[-1][0], watched, item))
             if not pending:
                 return
-            yield pending[0].result()
-            pending.popleft()
+            if pending[0][0].done() or not _take_over(pending, work):
+                yield pending[0][0].result()
+                pending.popleft()
     finally:
         abandoned.set()
-        wait([future for future in pending if not future.cancel()])
+        wait([future for future, _ in pending if not future.cancel()])
 
 
 def run_all(work: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:

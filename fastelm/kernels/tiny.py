@@ -59,7 +59,7 @@ def _solve(A: Array, L: int, alpha: float, coef: Array, explained: Array) -> Non
 
 @kernel(lambda _: (reads(F64, 2), reads(F64, 2), reads(F64, 1), NUMBER, INDEX, writes(F64, 2)))
 def ridge(H: Array, Y: Array, weights: Array, alpha: float, centred: int, out: Array) -> float:
-    """Fill the rows of `out` with coef, the intercept and the mean squared errors.
+    """Fill the rows of `out` with coef, the intercept, the mean squared errors and y's variance.
 
     Returns a bound on the factor by which rounding grows in the predictions, over y's deviation.
     """
@@ -80,6 +80,7 @@ def ridge(H: Array, Y: Array, weights: Array, alpha: float, centred: int, out: A
             squares += weights[i] * targets[i, j] * targets[i, j]
         if not squares < np.inf:
             return np.inf
+        out[L + 2, j] = (scatter if scatter > 0 else squares) / weight
         out[L + 1, j], offset = squares, max(offset, squares / scatter if scatter > 0 else 1.0)
 
     n_panels = ceil_div(L + 1 + m, _WIDTH)

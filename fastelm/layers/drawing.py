@@ -12,8 +12,8 @@ from ..inputs import checks
 from ..inputs.checks import Array, Seed, is_auto
 from ..inputs.rows import Rows
 from ..inputs.sampling import Sample, sample_inputs
-from ..inputs.table import Matrix, dense
-from .guide import Guide, typical_rows
+from ..inputs.table import dense
+from .guide import Guide, Spread
 from .neurons import Activation, Group, Projection, check_activation, link, neurons
 from .summary import robust_scaling, summarise_rows
 
@@ -72,7 +72,7 @@ class Survey:
         elif drawing.scaling == "minmax" or drawing.init != "auto":
             shift, scale = summary.minmax()
         else:
-            shift, scale = robust_scaling(dense(self.sample.block.X))
+            shift, scale = self._robust
             scale = np.where(self.varies & (scale > 0), scale, summary.minmax()[1])
             low, high = (summary.low - shift) / scale, (summary.high - shift) / scale
             limits = np.array([low - OVERSHOOT * (high - low), high + OVERSHOOT * (high - low)])
@@ -83,21 +83,29 @@ class Survey:
     def sample(self) -> Sample:
         return sample_inputs(self._rows, self._n_threads)
 
-    def scaled(self, X: Matrix) -> Array:
-        return (dense(X) - self.shift) / self.scale
+    @cached_property
+    def _points(self) -> Array:
+        return dense(self.sample.rows_in(self._rows).X)
+
+    @cached_property
+    def _robust(self) -> tuple[Array, Array]:
+        return robust_scaling(self._points, self._n_threads)
 
     @cached_property
     def plain_guide(self) -> Guide:
-        return Guide.plain(self.scaled(self.sample.block.X), self.varies)
+        scaled = self._points - self.shift
+        scaled /= self.scale
+        return Guide.plain(scaled, self.varies)
 
     @cached_property
-    def typical(self) -> Array:
-        return typical_rows(self.plain_guide.anchors)
+    def spread(self) -> Spread:
+        (centre, deviation), anchors = self._robust, self.plain_guide.anchors
+        return Spread(anchors, (centre - self.shift) / self.scale, deviation / self.scale)
 
     def for_drawing(self, drawing: Drawing) -> "Survey":
         """The same knowledge, for other activations or another weight scale."""
         if drawing.init == "auto":
-            _ = self.typical  # found now, so that all twins share it
+            _ = self.spread  # found now, so that all twins share it
         twin = copy.copy(self)
         twin.drawing = drawing
         return twin
@@ -135,7 +143,9 @@ class Survey:
                 L, self.plain_guide.anchors, gain, rng
             )
         elif drawing.init == "auto":
-            weights, bias = (guide or self.plain_guide).draw(L, self.typical, gain, rng)
+            weights, bias = (guide or self.plain_guide).draw(
+                L, self.spread, gain, rng, self._n_threads
+            )
         else:
             size = (L, d + 1)  # neuron by neuron, so that a wider layer begins with a narrower one
             drawn = rng.uniform(-1, 1, size) if drawing.init == "uniform" else rng.normal(size=size)

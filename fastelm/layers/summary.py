@@ -11,9 +11,11 @@ from ..inputs.rows import Block, Rows
 from ..inputs.table import dense
 from ..kernels.columns import summarise
 from ..kernels.compiling import F64
+from ..kernels.threads import run_all
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _FEWEST_VALUES = 12
+_VALUES_AT_ONCE = 2**16  # they stay in cache through two sorts
 _OUTLIER = 4  # times the upper quartile of the distances from the median
 
 
@@ -70,12 +72,19 @@ def summarise_rows(rows: Rows, n_threads: int) -> Summary:
     return rows.map_reduce(Summary.of, Summary.merged, size, n_threads, "scaling")
 
 
-def robust_scaling(points: Array) -> tuple[Array, Array]:
+def robust_scaling(points: Array, n_threads: int) -> tuple[Array, Array]:
     """The median of each column, and a deviation from it (0 if too few values differ from it).
 
     The deviation is capped, so outliers do not squash the rest. It is taken over the values that
     differ from the median, so a rare column is not blown up.
     """
+    step = max(8, _VALUES_AT_ONCE // len(points))
+    parts = [points[:, j : j + step] for j in range(0, points.shape[1], step)]
+    centre, scale = np.hstack(run_all(_robust_columns, parts, n_threads))
+    return centre, scale
+
+
+def _robust_columns(points: Array) -> tuple[Array, Array]:
     n, gaps = len(points), points.T.copy()
     gaps.sort()
     centre = gaps[:, n // 2].copy()

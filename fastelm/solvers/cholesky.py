@@ -79,11 +79,11 @@ class Cholesky:
         """
         return float(np.square(self._probed(magnitude)).sum())
 
-    def damped_sensitivity(self, magnitude: Array, alpha: float) -> float:
-        """As `sensitivity`, for the norm of A without the penalty, which is that of predictions."""
+    def sensitivities(self, magnitude: Array, alpha: float) -> tuple[float, float]:
+        """`sensitivity`, and the same for the norm of A without alpha: that of the predictions."""
         half = self._probed(magnitude)
-        damping = alpha * np.square(self._triangular(half, "T")).sum()
-        return float(abs(np.square(half).sum() - damping))
+        whole, damping = np.square(half).sum(), alpha * np.square(self._triangular(half, "T")).sum()
+        return float(whole), float(abs(whole - damping))
 
     def _probed(self, magnitude: Array) -> Array:
         return self.forward(np.sqrt(magnitude)[:, None] * _probes(len(magnitude)))

@@ -57,5 +57,6 @@ def solve_dual(problem: Problem, alpha: float) -> Solution | None:
     if alpha == 0 and near_cut_off(magnitude, sensitivity, L):
         return None
     coef = (dual.T @ H).T
-    mse = np.square(alpha * dual).sum(axis=0) / (roots @ roots)
-    return Solution(coef, mean_y - mean_h @ coef, "dual", N - problem.fit_intercept, error, mse)
+    mse, variance = np.array([np.square(alpha * dual).sum(axis=0), spread]) / (roots @ roots)
+    rank = N - problem.fit_intercept
+    return Solution(coef, mean_y - mean_h @ coef, "dual", rank, error, mse, variance)

@@ -45,7 +45,9 @@ class Ridge:
 
         # A bound from alpha alone is free, and often enough.
         sensitivity = magnitudes.magnitude_h.sum() / alpha if alpha else np.inf
-        if rounding * sensitivity > 1e-8:
+        if sums.dtype == I16:
+            sensitivity, damped = self.factor.sensitivities(magnitudes.magnitude_h, alpha)
+        elif rounding * sensitivity > 1e-8:
             sensitivity = self.factor.sensitivity(magnitudes.magnitude_h)
         if not rounding * sensitivity < (np.inf if sums.is_narrow else 0.25):
             raise Indefinite("rounding in the sums is as large as their smallest eigenvalue")
@@ -55,12 +57,12 @@ class Ridge:
         self.leak = 0.0  # the share of the residuals that rounding lets into the predictions
         self._product_noise = rounding
         if sums.dtype == I16:
-            self._allow_for_integers(sensitivity)
+            self._allow_for_integers(sensitivity, damped)
         explained = (self.coef * (self.system.hy + alpha * self.coef)).sum(axis=0)
         self.squared_errors = np.maximum(self.system.yy - explained, 0)
         self.error = self.error_of(self.coef, self.squared_errors, magnitudes.magnitude_y)
 
-    def _allow_for_integers(self, sensitivity: float) -> None:
+    def _allow_for_integers(self, sensitivity: float, damped: float) -> None:
         """The sums are exactly those of H plus independent noise E, which moves the predictions by
         E coef, of which L dimensions are fitted; by Eᵀ times the residuals; and by a bias, EᵀE.
         """
@@ -69,7 +71,6 @@ class Ridge:
         self._product_noise += grain
         bias = grain**2 * sums.n_rows * np.sqrt(min(sensitivity, magnitude.max() / self.alpha))
         self.amplification = np.hypot(self.amplification, grain * np.sqrt(len(magnitude)) + bias)
-        damped = self.factor.damped_sensitivity(magnitude, self.alpha)
         # Noise in many directions keeps close to its expected size. Allow for its being in one.
         self.leak = grain * np.sqrt(damped + 3 * min(damped, magnitude.max() / (4 * self.alpha)))
 
@@ -89,4 +90,5 @@ class Ridge:
     def solution(self) -> Solution:
         solver = _NAMES[self.sums.dtype]
         coef, mse = self.coef, self.squared_errors / self.system.weight
-        return Solution(coef, self.system.intercept(coef), solver, len(coef), self.error, mse)
+        intercept, variance = self.system.intercept(coef), self.sums.spread / self.sums.weight
+        return Solution(coef, intercept, solver, len(coef), self.error, mse, variance)

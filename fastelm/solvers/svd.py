@@ -87,4 +87,4 @@ def solve_svd(problem: Problem, alpha: float) -> Solution:
     with np.errstate(over="ignore"):
         mse = (rest + np.square(Y - A @ coef).sum(axis=0)) / problem.rows.totals[1]
     error = EPS * sigma[0] / np.hypot(sigma[used - 1], np.sqrt(alpha)) if used else 0.0
-    return Solution(coef, mean_y - mean_h @ coef, "svd", rank, float(error), mse)
+    return Solution(coef, mean_y - mean_h @ coef, "svd", rank, float(error), mse, None)

@@ -22,8 +22,8 @@ def solve_tiny(
 ) -> Solution | None:
     """None unless alpha alone is enough to keep the promise. Y need not be finite."""
     L = H.shape[1]
-    out = np.empty((L + 2, Y.shape[1]))
+    out = np.empty((L + 3, Y.shape[1]))
     error = ROUNDING * ridge.unchecked(F64)(H, Y, weights, alpha, fit_intercept, out)
     if not error * MARGIN <= PROMISE[F64]:
         return None
-    return Solution(out[:L], out[L], "cholesky", L, error, out[L + 1])
+    return Solution(out[:L], out[L], "cholesky", L, error, out[L + 1], out[L + 2])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs import checks
-from ..kernels.sizes import round_up
+from ..kernels.sizes import ceil_div, round_up
 from ..kernels.threads import blas_threads, thread_count
 from ..layers.layer import HiddenLayer
 from ..model import Model, make_model
@@ -64,15 +64,14 @@ class Accumulator:
         (shape, ledger), n_threads = self._state, thread_count(self.n_threads)
         rows, shape = shape.open(self.layer.n_inputs, X, y, sample_weight)
         row_bytes, before = rows.X.row_bytes + 8 * rows.n_targets, ledger.weight
-        size = round_up(batch_rows(row_bytes, self.layer.n_hidden), rows.X.step)
+        least = batch_rows(row_bytes, self.layer.n_hidden)
+        even = ceil_div(rows.X.n_rows, max(1, rows.X.n_rows // (least + 1)))  # no rest has to wait
+        size = round_up(max(least, even), rows.X.step)
         with blas_threads(1):
             for block in rows.scan(lambda block: block, size, 1, "adding"):
                 require_summable(block, self.layer)
-                # Copies, since the caller may fill the same arrays with the next batch.
-                own = block._replace(
-                    X=block.X.copy(), Y=block.Y.copy(), weights=sign * block.weights
-                )
-                ledger = ledger.plus(own, row_bytes, n_threads)
+                signed = block._replace(weights=sign * block.weights)
+                ledger = ledger.plus(signed, row_bytes, n_threads)
         if ledger.weight < -_OVERDRAWN * before:
             raise ValueError(
                 f"cannot remove a weight of {before - ledger.weight:g}: the sums hold {before:g}"

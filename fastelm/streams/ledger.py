@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..inputs.checks import Array
+from ..inputs.keys import joint_keys
 from ..inputs.rows import Block, concatenate
-from ..inputs.sampling import joint_keys
 from ..inputs.table import dense
 from ..layers.layer import HiddenLayer
-from ..solvers.gathering import gather
 from ..solvers.problem import Problem, middle
 from ..solvers.sums import Sums, combine
-from ..validation.folds import N_FOLDS, hashed
+from ..validation.folds import N_FOLDS, hashed_sums
 
 _WAITING_ROWS, _WAITING_BATCHES, _LEAST_BYTES, _MOST_BYTES = 2**16, 2048, 2**23, 2**25
 _TYPICAL_ROWS = 64  # it takes this many rows to say what is wild among them
@@ -61,12 +60,15 @@ class Ledger:
     weight: float = 0.0
 
     def plus(self, block: Block, row_bytes: int, n_threads: int) -> Ledger:
-        waiting, size = (*self.waiting, block), self.n_waiting + block.size
+        """A row that has to wait is copied, since the caller may refill its arrays."""
+        size = self.n_waiting + block.size
+        if not (is_due := size >= batch_rows(row_bytes, self.layer.n_hidden)):
+            block = block._replace(X=block.X.copy(), Y=block.Y.copy())
+        waiting = (*self.waiting, block)
         if len(waiting) > _WAITING_BATCHES:
             waiting = (concatenate(list(waiting)),)
         weight = self.weight + float(block.weights.sum())
         grown = Ledger(self.layer, self.parts, self.held, waiting, size, weight)
-        is_due = size >= batch_rows(row_bytes, self.layer.n_hidden)
         return grown.settled(n_threads) if is_due else grown
 
     def _summed(self, block: Block, n_threads: int) -> tuple[Sums, ...]:
@@ -75,8 +77,7 @@ class Ledger:
             if (chosen := np.flatnonzero(sign * block.weights > 0)).size:
                 rows = block if chosen.size == block.size else block.take(chosen)
                 rows = rows._replace(weights=sign * rows.weights)
-                problem = Problem(self.layer, rows.as_rows(), n_threads=n_threads)
-                found = gather(problem, assign=hashed().assign, n_parts=N_FOLDS)
+                found = hashed_sums(Problem(self.layer, rows.as_rows(), n_threads=n_threads))
                 for fold, sums in zip(terms, found, strict=True):
                     fold.append((sign, sums))
         return tuple(combine(fold) for fold in terms if fold)

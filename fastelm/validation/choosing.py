@@ -55,6 +55,7 @@ class Choice(NamedTuple):
     unit: float
     curve: Curve
     sums: Sums | None  # of all rows, for the final solve
+    passes: list[Folds]
     parts: list[Sums]  # of the first pass
     held_out: dict[int, HeldOut]  # by split, for those with rows on both sides
 
@@ -134,6 +135,7 @@ class Chooser:
         self, problem: Problem, method: list[Folds] | str, sample: Block, dtype: np.dtype[Any]
     ) -> Choice:
         (N, L, m), passes = problem.shape, [] if isinstance(method, str) else method
+        scored = passes
         if reduced := L > 1.5 * N:
             problem, sample, passes = _in_row_space(problem, sample, passes, self.alphas)
         width = problem.layer.n_hidden
@@ -177,20 +179,16 @@ class Chooser:
             distinct, which = np.unique(np.broadcast_to(alpha, m), return_inverse=True)
             residuals = spectrum.residuals(sample, list(distinct))[which, :, np.arange(m)].T
             held_out = {0: HeldOut(sample.Y, sample.Y - residuals, sample.weights)}
-        return Choice(alpha, unit, curve, None if reduced else total, first, held_out)
+        return Choice(alpha, unit, curve, None if reduced else total, scored, first, held_out)
 
     @staticmethod
     def _predict_folds(
         problem: Problem, passes: list[Folds], sample: Block, curve: Curve, alpha: float | Array
     ) -> dict[int, HeldOut]:
-        alphas, held_out = np.broadcast_to(alpha, len(curve.variance)), {}
+        held_out = {}
         tested = (test[parts] for f in passes for parts in [f.assign(sample)] for test in f.test)
         for split, chosen in enumerate(tested):
-            readouts = [curve.readouts[float(alpha)][split] for alpha in alphas]
-            if usable := [readout for readout in readouts if readout]:
-                coef = np.stack([coef[:, j] for j, (coef, _) in enumerate(usable)], axis=1)
-                intercept = np.array([intercept[j] for j, (_, intercept) in enumerate(usable)])
+            if readout := curve.readout(alpha, split):
                 rows = sample.take(np.flatnonzero(chosen))
-                readout = coef, intercept
                 held_out[split] = predict_block(problem.layer, readout, rows, problem.n_threads)
         return held_out

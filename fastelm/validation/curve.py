@@ -129,6 +129,15 @@ class Curve:
         alphas = np.array(sorted(self.errors, reverse=True))
         return alphas[np.argmin([self.errors[alpha] for alpha in alphas], axis=0)]
 
+    def readout(self, alpha: float | Array, split: int) -> Readout | None:
+        """At one alpha, or at each target's own. None if the split has no rows on one side."""
+        if not isinstance(alpha, np.ndarray):
+            return self.readouts[alpha][split]
+        if not (own := [found for a in alpha.tolist() if (found := self.readouts[a][split])]):
+            return None
+        coef = np.stack([coef[:, j] for j, (coef, _) in enumerate(own)], axis=1)
+        return coef, np.array([intercept[j] for j, (_, intercept) in enumerate(own)])
+
     def facts(self, alpha: float | Array) -> dict[str, Any]:
         """The fields of a report."""
         alphas, chosen = sorted(self.errors), np.broadcast_to(alpha, len(self.variance))

@@ -12,10 +12,13 @@ import numpy as np
 from ..inputs import checks
 from ..inputs.arrays import as_array
 from ..inputs.checks import Array
+from ..inputs.keys import KeysOf, fresh_keys, input_keys, joint_keys
 from ..inputs.labels import OneHot, encode
 from ..inputs.rows import Block, Rows
-from ..inputs.sampling import joint_keys, row_keys
 from ..kernels.sizes import ceil_div
+from ..solvers.gathering import gather
+from ..solvers.keeping import keeping_h
+from ..solvers.problem import Problem
 from ..solvers.sums import Sums, combine
 from .series import is_series
 
@@ -66,9 +69,8 @@ def _relabelled(assign: Callable[[Block], Array], labels: Array, block: Block) -
     return labels[assign(block)]
 
 
-def _by_hash(k: int, replicated: bool, block: Block) -> Array:
-    keys = joint_keys(block) if replicated else row_keys(block.X)
-    return (keys % np.uint64(k)).astype(np.intp)
+def _by_hash(k: int, keys_of: KeysOf, block: Block) -> Array:
+    return (keys_of(block) % np.uint64(k)).astype(np.intp)
 
 
 def by_position(parts: Array, block: Block) -> Array:
@@ -79,9 +81,15 @@ def _by_stretch(n_rows: int, block: Block) -> Array:
     return N_FOLDS - 1 - block.position * N_FOLDS // n_rows  # the latest rows are tested first
 
 
-def hashed(k: int = N_FOLDS, replicated: bool = False) -> Folds:
+def hashed(k: int = N_FOLDS, keys_of: KeysOf = fresh_keys) -> Folds:
     """Equal rows share a fold, wherever and whenever they arrive."""
-    return Folds.rotating(partial(_by_hash, k, replicated), k)._replace(is_random=True)
+    return Folds.rotating(partial(_by_hash, k, keys_of), k)._replace(is_random=True)
+
+
+def hashed_sums(problem: Problem, rows: Rows | None = None) -> list[Sums]:
+    """Those of each fold as streams keep them. `rows` are the inputs, if the problem keeps H."""
+    folds = hashed(N_FOLDS, input_keys(rows or problem.rows))
+    return gather(keeping_h(problem), assign=folds.assign, n_parts=N_FOLDS)
 
 
 def splits_worth_scoring(L: int, n_rows: int) -> int:
@@ -138,17 +146,18 @@ def _from_pairs(pairs: Any, n_rows: int) -> list[Folds]:
 
 def make_folds(cv: Any, rows: Rows, replicated: bool = False) -> list[Folds]:
     """The passes over the rows that `cv` needs: one, unless its splits overlap in many ways."""
-    N = rows.X.n_rows
+    N, keys_of = rows.X.n_rows, input_keys(rows)
+    keys_of = partial(joint_keys, keys_of=keys_of) if replicated else keys_of
     if isinstance(cv, str):
         checks.choice(cv, "cv", ("auto", "blocks", *WITHOUT_FOLDS))
-        if cv == "blocks" or (rows.is_ordered and is_series(rows)):
+        if cv == "blocks" or (rows.is_local and is_series(rows)):
             return [Folds.rotating(partial(_by_stretch, N), N_FOLDS)]
-        return [hashed(N_FOLDS, replicated)]
+        return [hashed(N_FOLDS, keys_of)]
     if isinstance(cv, numbers.Number):
         k = checks.count(cv, "cv", least=2)
         if k > N:
             raise ValueError(f"cv asks for {k} folds of {N} rows")
-        folds = hashed(k, replicated)
+        folds = hashed(k, keys_of)
         step = k if k <= _MOST_PARTS else _MOST_PARTS - 1
         return [folds if step == k else folds.only(slice(i, i + step)) for i in range(0, k, step)]
     if hasattr(cv, "split"):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..inputs.checks import Array
-from ..inputs.rows import Rows, concatenate
-from ..inputs.sampling import row_keys
+from ..inputs.keys import input_keys
+from ..inputs.rows import Rows
 from ..inputs.table import dense
 from ..kernels.sizes import ceil_div
 
@@ -18,9 +18,10 @@ def _wanders(values: Array) -> Array:
     """Which columns follow their previous value, other than by being sorted."""
     values = (values - values[0]) / np.ptp(values, axis=0).clip(1e-300)
     steps = np.diff(values, axis=0)
-    correlated = np.square(steps).mean(axis=0) < 2 * (1 - _CORRELATED) * values.var(axis=0)
-    turns = [np.count_nonzero(np.diff(np.sign(column[column != 0]))) for column in steps.T]
-    return correlated & (np.array(turns) > 2)
+    wanders = np.square(steps).mean(axis=0) < 2 * (1 - _CORRELATED) * values.var(axis=0)
+    for j in np.flatnonzero(wanders):
+        wanders[j] = np.count_nonzero(np.diff(np.sign(steps[steps[:, j] != 0, j]))) > 2
+    return wanders
 
 
 def is_series(rows: Rows) -> bool:
@@ -31,14 +32,17 @@ def is_series(rows: Rows) -> bool:
     """
     N, size = rows.X.n_rows, min(_WINDOW_ROWS, max(40, 2**22 // rows.X.row_bytes))
     if N <= _WINDOWS * size:
-        block = rows.read()
+        windows = [rows.read()]
     else:
         starts = np.linspace(0, N - size, _WINDOWS).astype(int)
-        block = concatenate([rows.read(start, start + size) for start in starts])
-    block = block.take(np.sort(np.unique(row_keys(block.X), return_index=True)[1]))
-    if block.size < LEAST_ROWS or not _wanders(block.Y[:, :_MOST_COLUMNS]).any():
+        windows = [rows.read(start, start + size) for start in starts]
+    keys = np.concatenate(list(map(input_keys(rows), windows)))
+    distinct = np.sort(np.unique(keys, return_index=True)[1])
+    Y = np.concatenate([window.Y[:, :_MOST_COLUMNS] for window in windows])[distinct]
+    if len(Y) < LEAST_ROWS or not _wanders(Y).any():
         return False
-    X = dense(block.X[:, :: ceil_div(rows.X.width, _MOST_COLUMNS)])
+    step = ceil_div(rows.X.width, _MOST_COLUMNS)
+    X = np.concatenate([dense(window.X[:, ::step]) for window in windows])[distinct]
     steps = np.sort(np.round(np.diff(X, axis=0) / np.ptp(X, axis=0).clip(1e-300), 5), axis=0)
     measured = np.count_nonzero(np.diff(steps, axis=0), axis=0) >= _GRID_STEPS
     return bool(measured.any() and _wanders(X[:, measured]).mean() >= 0.5)
