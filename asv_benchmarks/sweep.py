@@ -122,6 +122,7 @@ def calls(given: Problem) -> Iterator[tuple[str, Calls]]:
         _validate(_hidden(_draw(given)), y, _ALPHAS)
 
     yield "defaults", (partial(fastelm.fit, X, y, n_hidden=L), tuned)
+    yield "defaults, adapt=0", (partial(fastelm.fit, X, y, n_hidden=L, adapt=0), tuned)
     yield "search", (partial(fastelm.search, X, y, [L], _ALPHAS), tuned)
 
     def members() -> None:

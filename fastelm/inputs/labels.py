@@ -15,14 +15,20 @@ from .table import Table, is_sparse, is_stored
 class OneHot:
     """Targets that are expanded from class numbers as they are read."""
 
-    flat = False
+    flat, is_array = False, True
 
     def __init__(self, codes: Array, n_classes: int, columns: Names = None) -> None:
         self.columns = columns
         self.codes, self.n_rows, self.width = codes, len(codes), n_classes
 
     def read(self, start: int, stop: int) -> Array:
-        return (self.codes[start:stop, None] == np.arange(self.width)).astype(np.float64)
+        return self.take(slice(start, stop))
+
+    def take(self, positions: Array | slice) -> Array:
+        codes = self.codes[positions]
+        targets = np.zeros((len(codes), self.width))
+        targets[np.arange(len(codes)), codes] = 1
+        return targets
 
 
 def label_array(labels: Any) -> Array:

@@ -6,7 +6,7 @@ the rows were split up. So does everything that is learned from them.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,16 @@ _LEAST_ROWS = 64
 REPLICATES = 4  # rows per distinct X from which X alone no longer tells rows apart
 
 
+def _arrays(rows: Rows) -> dict[str, Any]:
+    """A block's fields that need not be carried along, since they can be looked up at the end."""
+    tables = {"X": rows.X, "Y": rows.y}
+    return {name: table for name, table in tables.items() if table and table.is_array}
+
+
 class Sample(NamedTuple):
     """The distinct rows with the lowest keys, in order of key, each with its total weight.
 
-    Where X can be read by position, `block` has none of its columns: see `rows_in`.
+    Where X or y can be read by position, `block` has none of its columns: see `rows_in`.
     """
 
     block: Block
@@ -35,18 +41,20 @@ class Sample(NamedTuple):
         if len(order) > 4 * capacity:  # find the cut by the fast sort, which carries no indices
             cut = np.unique(np.sort(keys[order])[: 2 * capacity])[capacity - 1 : capacity]
             order = order[keys[order] <= cut[0]] if len(cut) else order
-        order = order[np.argsort(keys[order], kind="stable")]
-        keys, first = keys[order], np.ones(len(order), bool)
-        first[1:] = keys[1:] != keys[:-1]
+        ranked = order[np.argsort(keys[order])]
+        first = np.ones(len(order), bool)
+        first[1:] = np.diff(keys[ranked]) != 0
+        if not first.all():  # the slower sort, so that a repeated row is known by its first place
+            ranked = order[np.argsort(keys[order], kind="stable")]
+        order, keys = ranked, keys[ranked]
         weights = np.bincount(first.cumsum() - 1, block.weights[order])[:capacity]
         kept = block.take(order[first][:capacity])._replace(weights=weights)
         return cls(kept, keys[first][:capacity], capacity)
 
     def rows_in(self, rows: Rows) -> Block:
-        """The sample with its X from `rows`, which are those sampled or stand in for them."""
-        if not rows.X.is_array:
-            return self.block
-        return self.block._replace(X=rows.X.take(self.block.position))
+        """The sample with its values from `rows`, which are those sampled or stand in for them."""
+        found = {name: table.take(self.block.position) for name, table in _arrays(rows).items()}
+        return self.block._replace(**found)
 
     @property
     def is_complete(self) -> bool:
@@ -81,14 +89,13 @@ def sample_inputs(rows: Rows, n_threads: int) -> Sample:
 def sample_rows(rows: Rows, capacity: int, n_threads: int, replicated: bool = False) -> Sample:
     """Rows are chosen by X, or by X and y where X is `replicated` too often to spread them."""
     bound = [_LAST_KEY]  # lets later chunks drop rows early; a stale value only drops fewer
-    keys_of, is_array = input_keys(rows), rows.X.is_array
+    keys_of, left_out = input_keys(rows), list(_arrays(rows))
 
     def pick(block: Block) -> list[Sample]:
         keys = joint_keys(block, keys_of) if replicated else keys_of(block)
         if block.Y.size and not replicated:
             keys ^= row_keys(block.Y) >> np.uint64(40)
-        if is_array:
-            block = block._replace(X=np.empty((block.size, 0)))
+        block = block._replace(**dict.fromkeys(left_out, np.empty((block.size, 0))))
         return [Sample.of(block, keys, capacity, bound[0])]
 
     def merge(left: list[Sample], right: list[Sample]) -> list[Sample]:
@@ -103,5 +110,6 @@ def sample_rows(rows: Rows, capacity: int, n_threads: int, replicated: bool = Fa
     if not replicated:
         return sample
     # Back into the order of X's keys, which is the same whichever way the rows were chosen.
-    order = np.lexsort((row_keys(sample.block.Y), row_keys(sample.rows_in(rows).X)))
+    X, Y, *_ = sample.rows_in(rows)
+    order = np.lexsort((row_keys(Y), row_keys(X)))
     return sample._replace(block=sample.block.take(order))

@@ -104,7 +104,7 @@ class Table:
 
     def take(self, positions: Array) -> Array:
         """Rows of an array, which have been read before."""
-        return as_float64(self.data[positions], self.name)
+        return as_float64(self.data[positions], self.name).reshape(-1, self.width)
 
     @classmethod
     def of_checked(cls, data: Matrix, name: str) -> "Table":

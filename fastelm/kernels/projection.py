@@ -33,17 +33,12 @@ def _scale_row(builder: Builder, x: Pointer, scaling: Pointer, d: Any, out: Poin
 
     def scale(j: Any, mask: Any) -> None:
         places = [x + j] + [scaling + builder.mul(d, d.type(row)) + j for row in (0, 1, 2, 3, 5)]
-        value, shift, scale, low, high, most = (
-            place.load() if mask is None else place.load_where(mask, 1.0) for place in places
-        )
+        value, shift, scale, low, high, most = (place.load_where(mask, 1.0) for place in places)
         # In float64, or a timestamp would lose its digits before the shift removes them.
         value = (value - shift) / scale
         clipped = value.at_least(low).at_most(high)
         excess.set(value.fma(0, (abs(clipped) - most).at_least(0)) + excess.get())
-        if mask is None:
-            (out + j).store(clipped.converted(out.element))
-        else:
-            (out + j).store_where(mask, clipped.converted(out.element))
+        (out + j).store_where(mask, clipped.converted(out.element))
 
     over_vectors(builder, d, x.lanes, scale)
     return excess.get().total()
@@ -141,6 +136,15 @@ class PlainProduct:
         return product
 
 
+@emitted
+def _add(builder: Builder, out: Pointer, narrow: Pointer, offsets: Pointer, count: Any) -> None:
+    def add(j: Any, mask: Any) -> None:
+        values = (narrow + j).load_where(mask, lanes=out.lanes).converted(out.element)
+        (out + j).store_where(mask, values + (offsets + j).load_where(mask))
+
+    over_vectors(builder, count, out.lanes, add)
+
+
 @jitable
 def predict_into(
     X: Array,
@@ -177,8 +181,8 @@ def predict_into(
                 a, b = (H, i * L), (coef, left * L)
                 multiply_tile(a, L, 1, b, L, (tile, 0), width, m - left, False, b, 0)
                 for row in range(min(ROWS, height - i)):
-                    for j in range(min(width, m - left)):
-                        out[top + i + row, left + j] = tile[row, j] + intercept[left + j]
+                    target = out, (top + i + row) * m + left
+                    _add(target, (tile, row * width), (intercept, left), min(width, m - left))
     return finite
 
 

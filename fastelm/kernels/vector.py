@@ -200,14 +200,18 @@ class Pointer:
             with some_lanes:
                 self.store_where(lanes_between(self.builder, None, count, vector.lanes), vector)
 
-    def load_where(self, mask: Any, other: float = 0.0) -> Vector:
-        """The masked lanes, with `other` in the rest, whose memory is not touched."""
+    def load_where(self, mask: Any, other: float = 0.0, lanes: int | None = None) -> Vector:
+        """The masked lanes, with `other` in the rest, whose memory is not touched. None is all."""
+        if mask is None:
+            return self.load(lanes)
         kind = ir.VectorType(self.element, mask.type.count)
         name = f"masked.load.v{kind.count}f{8 * self.itemsize}.p0"
         operands = self._as(kind), _INT32(1), mask, ir.Constant(kind, [other] * kind.count)
         return Vector(self.builder, _call_llvm(self.builder, name, kind, *operands))
 
     def store_where(self, mask: Any, vector: Vector) -> None:
+        if mask is None:
+            return self.store(vector)
         name = f"masked.store.v{vector.lanes}f{vector.bits}.p0"
         operands = vector.value, self._as(vector.value.type), _INT32(1), mask
         _call_llvm(self.builder, name, ir.VoidType(), *operands)

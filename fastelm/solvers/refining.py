@@ -19,10 +19,12 @@ _CAUTION = 2  # by which the rounding constants overstate the usual error
 def _residual_sums(problem: Problem, coef: Array, intercept: Array) -> tuple[Array, Array, Array]:
     """Hᵀ W r, the sum of w r and the sum of w r², in float64, for the residuals r."""
     layer, (_, L, m) = problem.layer, problem.shape
+    # OpenBLAS is up to three times as fast on a product so small that it packs neither side.
+    coef, n_rows = np.ascontiguousarray(coef), block_size(L * max(1, m // 3))
 
     def work(chunk: Block) -> Array:
         total = np.zeros((L + 2, m))
-        for H, block in layer.blocks(chunk, block_size(L)):
+        for H, block in layer.blocks(chunk, n_rows):
             residuals = block.Y - intercept - H @ coef
             weighted = block.weights[:, None] * residuals
             total[:L] += (weighted.T @ H).T

@@ -120,7 +120,7 @@ class Curve:
         return results
 
     def loss(self, alpha: float) -> float:
-        return float(np.mean(self.errors[alpha] / self.variance))
+        return float((self.errors[alpha] / self.variance).sum()) / len(self.variance)
 
     def best(self) -> float:
         return min(sorted(self.errors, reverse=True), key=self.loss)
