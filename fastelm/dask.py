@@ -16,7 +16,7 @@ from .classifier import Classifier
 from .fitting import train_classifier
 from .inputs.arrays import Names
 from .inputs.checks import Array
-from .inputs.labels import Labels, OneHot, class_factors, encode, require_single_label
+from .inputs.labels import Labels, OneHot, class_factors, encode, places_among, require_single_label
 from .inputs.rows import Rows, weight_table
 from .inputs.table import Table, features
 from .integrations import needs_extra
@@ -112,8 +112,7 @@ def _open_labels(
     found = Labels.of(labels)
     if not isinstance(found.targets, OneHot):
         return opener(X, labels, weights)
-    position = {label: code for code, label in enumerate(classes.tolist())}
-    codes = np.array([position[label] for label in found.classes.tolist()])[found.targets.codes]
+    codes = places_among(classes, found.classes)[found.targets.codes]
     if factors is not None:
         given = weight_table(weights, len(codes))
         weights = factors[codes] * (1 if given is None else given.read(0, len(codes))[:, 0])

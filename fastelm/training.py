@@ -13,7 +13,7 @@ from .calibration import residual_quantiles
 from .inputs import checks
 from .inputs.checks import is_auto
 from .inputs.rows import Rows
-from .inputs.sampling import REPLICATES, Sample, capacity_for, sample_inputs, sample_rows
+from .inputs.sampling import REPLICATES, Sample, capacity_for, count_distinct_inputs, sample_rows
 from .kernels.sizes import ceil_div
 from .kernels.threads import blas_threads
 from .layers.drawing import Survey
@@ -87,7 +87,7 @@ class Training:
     def n_distinct_inputs(self) -> int:
         if self.options.layer is None:
             return self.survey.sample.n_distinct
-        return sample_inputs(self.rows, self.n_threads).n_distinct
+        return count_distinct_inputs(self.rows, self.n_threads)
 
     @cached_property
     def sample(self) -> Sample:

@@ -79,6 +79,12 @@ def encode(labels: Array, name: str = "labels") -> tuple[Array, Array]:
     return np.fromiter(distinct, object, len(distinct)), codes
 
 
+def places_among(classes: Array, labels: Array) -> Array:
+    """Where each of `labels` is in `classes`, which need not be sorted or of one type."""
+    position = {label: code for code, label in enumerate(classes.tolist())}
+    return np.array([position[label] for label in labels.tolist()], np.intp)
+
+
 class Labels(NamedTuple):
     classes: Array
     targets: OneHot | Table

@@ -79,34 +79,46 @@ def capacity_for(row_bytes: int, most_rows: int, most_bytes: int) -> int:
     return min(most_rows, max(_LEAST_ROWS, most_bytes // row_bytes))
 
 
-def sample_inputs(rows: Rows, n_threads: int) -> Sample:
-    """A few distinct rows of X, small enough to be held dense."""
-    return sample_rows(
-        rows.without_targets(), capacity_for(8 * rows.X.width, 512, 2**24), n_threads
-    )
+class Sampler:
+    """The two steps of a pass that samples. `merge_samples` then finishes it."""
 
+    def __init__(self, rows: Rows, capacity: int, replicated: bool = False) -> None:
+        self._capacity, self._replicated = capacity, replicated
+        self._keys_of, self._left_out = input_keys(rows), list(_arrays(rows))
+        self._bound = _LAST_KEY  # lets later chunks drop rows early; a stale value only drops fewer
 
-def sample_rows(rows: Rows, capacity: int, n_threads: int, replicated: bool = False) -> Sample:
-    """Rows are chosen by X, or by X and y where X is `replicated` too often to spread them."""
-    bound = [_LAST_KEY]  # lets later chunks drop rows early; a stale value only drops fewer
-    keys_of, left_out = input_keys(rows), list(_arrays(rows))
+    @classmethod
+    def of_inputs(cls, rows: Rows) -> Sampler:
+        """For a few distinct rows of X, small enough to be held dense. `rows` has no targets."""
+        return cls(rows, capacity_for(8 * rows.X.width, 512, 2**24))
 
-    def pick(block: Block) -> list[Sample]:
-        keys = joint_keys(block, keys_of) if replicated else keys_of(block)
-        if block.Y.size and not replicated:
+    def pick(self, block: Block) -> list[Sample]:
+        keys = joint_keys(block, self._keys_of) if self._replicated else self._keys_of(block)
+        if block.Y.size and not self._replicated:
             keys ^= row_keys(block.Y) >> np.uint64(40)
-        block = block._replace(**dict.fromkeys(left_out, np.empty((block.size, 0))))
-        return [Sample.of(block, keys, capacity, bound[0])]
+        block = block._replace(**dict.fromkeys(self._left_out, np.empty((block.size, 0))))
+        return [Sample.of(block, keys, self._capacity, self._bound)]
 
-    def merge(left: list[Sample], right: list[Sample]) -> list[Sample]:
-        if sum(len(sample.keys) for sample in left + right) < 1.25 * capacity:
+    def merge(self, left: list[Sample], right: list[Sample]) -> list[Sample]:
+        if sum(len(sample.keys) for sample in left + right) < 1.25 * self._capacity:
             return left + right
         merged = merge_samples(left + right)
-        bound[0] = _LAST_KEY if merged.is_complete else merged.keys[-1]
+        self._bound = _LAST_KEY if merged.is_complete else merged.keys[-1]
         return [merged]
 
-    size = rows.chunk_size(8 * rows.X.row_bytes + 100)
-    sample = merge_samples(rows.map_reduce(pick, merge, size, n_threads, "sampling"))
+    def run(self, rows: Rows, n_threads: int) -> Sample:
+        size = rows.chunk_size(8 * rows.X.row_bytes + 100)
+        return merge_samples(rows.map_reduce(self.pick, self.merge, size, n_threads, "sampling"))
+
+
+def count_distinct_inputs(rows: Rows, n_threads: int) -> int:
+    inputs = rows.without_targets()
+    return Sampler.of_inputs(inputs).run(inputs, n_threads).n_distinct
+
+
+def sample_rows(rows: Rows, capacity: int, n_threads: int, replicated: bool) -> Sample:
+    """Rows are chosen by X, or by X and y where X is `replicated` too often to spread them."""
+    sample = Sampler(rows, capacity, replicated).run(rows, n_threads)
     if not replicated:
         return sample
     # Back into the order of X's keys, which is the same whichever way the rows were chosen.

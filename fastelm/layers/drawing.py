@@ -11,11 +11,10 @@ from ..caching import cached_property
 from ..inputs import checks
 from ..inputs.checks import Array, Seed, is_auto
 from ..inputs.rows import Rows
-from ..inputs.sampling import Sample, sample_inputs
 from ..inputs.table import dense
 from .guide import Guide, Spread
 from .neurons import Activation, Group, Projection, check_activation, link, neurons
-from .summary import robust_scaling, summarise_rows
+from .summary import robust_scaling, survey_rows
 
 OVERSHOOT = 0.5  # inputs are clipped this share of their training range outside it
 # The spread of a neuron's argument over the rows, where it is not 1.
@@ -63,7 +62,7 @@ class Survey:
     def __init__(self, rows: Rows, drawing: Drawing, n_threads: int) -> None:
         self.drawing, self.d = drawing, rows.X.width
         self._rows, self._n_threads = rows.without_targets(), n_threads
-        summary = summarise_rows(self._rows, n_threads)
+        summary, self.sample = survey_rows(self._rows, n_threads)
         self.varies, limits = summary.varies, None
         if drawing.scaling is None:
             shift, scale = np.zeros(self.d), np.ones(self.d)
@@ -78,10 +77,6 @@ class Survey:
             limits = np.array([low - OVERSHOOT * (high - low), high + OVERSHOOT * (high - low)])
         self.shift, self.scale = shift, scale
         self._limits = limits
-
-    @cached_property
-    def sample(self) -> Sample:
-        return sample_inputs(self._rows, self._n_threads)
 
     @cached_property
     def _points(self) -> Array:

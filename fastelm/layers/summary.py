@@ -8,6 +8,7 @@ import numpy as np
 
 from ..inputs.checks import Array
 from ..inputs.rows import Block, Rows
+from ..inputs.sampling import Sample, Sampler, merge_samples
 from ..inputs.table import dense
 from ..kernels.columns import summarise
 from ..kernels.compiling import F64
@@ -67,9 +68,17 @@ class Summary(NamedTuple):
         )
 
 
-def summarise_rows(rows: Rows, n_threads: int) -> Summary:
-    size = rows.chunk_size(5 * rows.X.row_bytes)
-    return rows.map_reduce(Summary.of, Summary.merged, size, n_threads, "scaling")
+def survey_rows(rows: Rows, n_threads: int) -> tuple[Summary, Sample]:
+    """The summary and a sample of X, in one pass."""
+    sampler = Sampler.of_inputs(rows)
+    summary, samples = rows.map_reduce(
+        lambda block: (Summary.of(block), sampler.pick(block)),
+        lambda left, right: (left[0].merged(right[0]), sampler.merge(left[1], right[1])),
+        rows.chunk_size(13 * rows.X.row_bytes + 100),
+        n_threads,
+        "scaling",
+    )
+    return summary, merge_samples(samples)
 
 
 def robust_scaling(points: Array, n_threads: int) -> tuple[Array, Array]:

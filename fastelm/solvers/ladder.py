@@ -25,16 +25,20 @@ SOLVERS = ("auto", "cholesky", "svd")
 Rung = Callable[[Problem, float], Solution | None]
 
 
+def _bytes_for(L: int, columns: int, m: int) -> int:
+    """For this many columns of L values, and a few copies of the result."""
+    return 8 * L * (columns + 6 * m)
+
+
 def require_room(N: int, d: int, L: int, m: int, squares: int = 3) -> None:
     """Refuse a fit that cannot hold its layer, its result and `squares` matrices of sums."""
-    size = 8 * L * (squares * min(N, L) + 4 * d + 6 * m)
+    size = _bytes_for(L, squares * min(N, L) + 4 * d, m)
     require_memory(size, f"a fit of {L:,} neurons to {N:,} rows", "lower n_hidden")
 
 
 def require_squares(count: int, L: int, m: int = 1) -> None:
     """Refuse work that cannot hold this many L x L matrices."""
-    size = 8 * L * (count * L + 6 * m)
-    require_memory(size, f"summing for {L:,} neurons", "lower n_hidden")
+    require_memory(_bytes_for(L, count * L, m), f"summing for {L:,} neurons", "lower n_hidden")
 
 
 def _by_sums(problem: Problem, alpha: float, sums: Sums, own: bool = False) -> Solution | None:

@@ -11,7 +11,7 @@ from ..calibration import UNCALIBRATED
 from ..classifier import Classifier
 from ..inputs import checks
 from ..inputs.checks import Array, is_auto
-from ..inputs.labels import OneHot, class_factors, encode, label_array
+from ..inputs.labels import OneHot, class_factors, encode, label_array, places_among
 from ..inputs.rows import Block, concatenate, weight_table
 from ..layers.drawing import OVERSHOOT, Survey
 from ..layers.layer import draw_layer
@@ -178,14 +178,12 @@ class ClassLearner:
             ):
                 arrived = arrived.astype(object)  # or NumPy would turn the numbers into text
             arrived = np.concatenate([arrived, new]) if len(new) else arrived
-        position = {label: code for code, label in enumerate(arrived.tolist())}
-        codes = np.array([position[label] for label in present.tolist()], np.intp)[codes]
+        codes = places_among(arrived, present)[codes]
         if self.class_weight is not None:
             given = weight_table(sample_weight, len(codes))
             # Until the classes are declared, a weight may be for one that is still to come.
-            mine = {
-                k: v for k, v in self.class_weight.items() if k in position or declared is not None
-            }
+            known = set(arrived.tolist() if declared is None else self.class_weight)
+            mine = {label: weight for label, weight in self.class_weight.items() if label in known}
             factors = class_factors(mine, arrived, np.ones(len(arrived)))[codes]
             sample_weight = (
                 factors if given is None else factors * given.read(0, given.n_rows)[:, 0]
