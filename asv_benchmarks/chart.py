@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 KINDS = {
     "plain NumPy": ("NumPy",),
-    "hpelm, scikit-elm, PyRCN": ("hpelm", "scikit-elm", "PyRCN"),
-    "hand-tuned NumPy, PyTorch, onnxruntime": ("tuned NumPy", "tuned PyTorch", "onnxruntime"),
+    "ELM library": ("hpelm", "scikit-elm", "PyRCN"),
+    "hand-tuned NumPy, PyTorch or onnxruntime": ("tuned NumPy", "tuned PyTorch", "onnxruntime"),
 }
 _COLOURS = "#b4b4b4", "#e69f00", "#0072b2"
 _BAR = 0.28
