@@ -89,7 +89,9 @@ def day_ahead() -> tuple[float, float, float]:
 
 def main() -> None:
     fastelm.fit(*split("california", 0)[:2])  # compiles
-    print("| set | error | MLP's | ridge's | seconds | MLP's | log loss | MLP's | in 90 % interval |")
+    print(
+        "| set | error | MLP's | ridge's | seconds | MLP's | log loss | MLP's | in 90 % interval |"
+    )
     print("|---" * 9 + "|")
     table = []
     for name in suite():

@@ -234,7 +234,9 @@ class Model(Value):
         deviation = np.median(np.abs(exact - np.median(exact, axis=0)), axis=0)
         if (self.report or self.alpha is not None) and not np.any(self.intercept):
             # Fitted without an intercept, predictions can scatter far more than y does.
-            deviation = deviation.clip(max=(self.report and self.report.target_deviation) or 0)
+            if self.report is None or self.report.target_deviation is None:
+                return 0
+            deviation = deviation.clip(max=self.report.target_deviation)
         error = np.sqrt(np.mean(np.square(narrow - exact), axis=0))
         if not np.all(error <= PROMISE[F32] / 8 * deviation):
             return 0

@@ -195,16 +195,17 @@ class Training:
     def _sums_to_keep(self, problem: Problem, choice: Choice | None) -> tuple[Sums, ...]:
         """Those of each fold as a stream would hash them, which validation may have gathered."""
         if choice and choice.sums and is_auto(self.options.cv) and not self.replicated:
-            has_all_five = choice.passes is self.passes and self.passes[0].is_random
-            if has_all_five:
+            (folds,) = choice.passes
+            if folds.is_random and len(folds.test) == N_FOLDS:
                 return tuple(choice.parts)
         require_squares(8, problem.layer.n_hidden)
-        return tuple(hashed_sums(problem, self.rows))
+        return tuple(hashed_sums(problem))
 
     def run(self) -> Model:
         options, rows = self.options, self.rows
         with blas_threads(1):
-            problem = Problem(layer := self.draw(), rows, options.fit_intercept, self.n_threads)
+            layer = self.draw()
+            problem = Problem(layer, rows, options.fit_intercept, self.n_threads)
             problem = keeping_h(problem) if self._wants_validation else problem
             keep = self._keeps_sums(problem)
             chooser = Chooser(

@@ -122,3 +122,16 @@ def test_day_ahead_load(data):
     print(ours, last_week, coverage)
     assert ours < last_week
     assert coverage >= 0.72
+
+
+def test_equal_first_rows_change_nothing():
+    X, y = smooth(6000, 3)
+    X[:20] = X[0]
+    first, last = (fastelm.fit(X[::k], y[::k], n_hidden=400, random_state=0) for k in (1, -1))
+    assert first.report.validation_error == pytest.approx(last.report.validation_error, rel=0.02)
+
+
+def test_repeated_rows_leave_no_neuron_without_a_direction(rng):
+    X = 1.0 * (rng.random((5000, 6)) < 0.02)
+    model = fastelm.fit(X, X.sum(axis=1) + rng.normal(0, 0.1, 5000), adapt=2, random_state=0)
+    assert model.layer.weights.any(axis=0).all()

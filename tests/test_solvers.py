@@ -204,3 +204,9 @@ def test_float32_prediction_allows_for_a_target_that_varies_less_than_it(rng, n_
     model = fastelm.fit(X[:n_rows], y, **options)
     assert model.report.target_deviation == (None if solver == "svd" else pytest.approx(y.std()))
     assert gap(model.predict(X), model.predict(X.astype(float)).astype("float32"), y) < 1e-3
+
+
+@pytest.mark.parametrize("L", [10, 200, 1000])
+def test_a_constant_target_has_no_deviation_whichever_solver_runs(L):
+    model = fastelm.fit(smooth(900, 3)[0], np.full(900, 5.0), layer=plain_layer(3, L), alpha=1)
+    assert model.report.target_deviation == 0

@@ -19,7 +19,7 @@ FORMS = {
     "array": X,
     "float32": np.asfortranarray(X, "float32"),
     "frame": pd.DataFrame(X),
-    "sparse": scipy.sparse.csr_array(X * (X > 2)),
+    "sparse": scipy.sparse.csr_array(np.hstack([X, np.zeros((3000, 1500))])),
     "repeated": X[np.arange(3000) % 100],
 }
 
@@ -33,10 +33,11 @@ def test_h_is_kept_only_where_it_is_the_smaller():
 def workflows(X):
     weighted = {"sample_weight": WEIGHTS}
     model = fastelm.fit(X, y, n_hidden=24, random_state=0, keep_sums=True, **weighted)
-    classifier = fastelm.fit_classifier(X, y > 3, layer=LAYER, **weighted)
+    layer = plain_layer(X.shape[1], 24)
+    classifier = fastelm.fit_classifier(X, y > 3, layer=layer, **weighted)
     found = fastelm.search(X, y, [8, 24], [0, 1], random_state=0, **weighted)
     bagged = fastelm.fit_ensemble(X, y, 2, True, n_hidden=24, adapt=0, random_state=0, **weighted)
-    streamed = fastelm.Accumulator(LAYER).add(X, y, WEIGHTS).solve()
+    streamed = fastelm.Accumulator(layer).add(X, y, WEIGHTS).solve()
     return [
         *model.predict_interval(X),
         [part.weight for part in model.kept],
@@ -80,3 +81,10 @@ def test_a_stream_does_not_rely_on_the_callers_arrays(n_rows):
     sums = fastelm.Accumulator(LAYER).add(X, y)
     X[:], y[:] = 0, 0
     assert_array_equal(sums.solve(1.0).coef, expected.coef)
+
+
+@pytest.mark.parametrize("L", [1, 25, 49])
+def test_a_wider_layer_begins_with_the_narrower_however_neurons_are_batched(L):
+    X = smooth(40, 9000)[0]
+    narrow, wide = (fastelm.HiddenLayer.random(X, n, random_state=1) for n in (L, 60))
+    assert narrow == wide.take(np.arange(L))

@@ -56,10 +56,12 @@ def to_tree(obj: Any) -> Tree:
             raise ValueError("two of this layer's own activations have one name: rename one")
         return obj.__getstate__() | {"type": "layer", "groups": list(map(_group_tree, obj.groups))}
     if isinstance(obj, Model):
+        report = dataclasses.asdict(obj.report) if obj.report else None
         return obj.__getstate__() | {
             "type": next(name for name, kind in reversed(_MODELS.items()) if isinstance(obj, kind)),
             "layer": to_tree(obj.layer),
-            "report": obj.report and dataclasses.asdict(obj.report),
+            "target_deviation": report and report.pop("target_deviation"),
+            "report": report,
             "kept": obj.kept and list(map(_sums_tree, obj.kept)),
         }
     if isinstance(obj, Classifier):
@@ -200,9 +202,11 @@ class Reader:
         report = tree["report"] and {
             k: tuple(v) if type(v) is list else v for k, v in tree["report"].items()
         }
+        deviation = tree.get("target_deviation")
         fields = {
             "alpha": _floats(tree, "alpha", m) if np.ndim(alpha) else alpha and _number(alpha),
-            "report": report and Report(**report),
+            "report": report
+            and Report(**report, target_deviation=deviation and _number(deviation)),
             "columns": _names(tree["columns"], model.layer.n_inputs),
             "target_names": _names(tree["target_names"], m),
             "residuals": None if tree["residuals"] is None else _floats(tree, "residuals", None, m),

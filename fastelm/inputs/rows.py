@@ -48,8 +48,8 @@ class Block(NamedTuple):
         return self._replace(Y=np.pad(self.Y, ((0, 0), (0, m - self.Y.shape[1]))))
 
     def as_rows(self) -> Rows:
-        X, y, weights = map(Table.of_checked, self, ("X", "y", "sample_weight"))
-        return Rows(X, y, weights)
+        table = Table.of_checked
+        return Rows(table(self.X, "X"), table(self.Y, "y"), table(self.weights, "sample_weight"))
 
 
 def concatenate(blocks: list[Block]) -> Block:
@@ -152,7 +152,7 @@ class Rows:
     def scan(
         self, work: Callable[[Block], Result], size: int, n_threads: int, task: str
     ) -> Iterator[Result]:
-        """`work` on each chunk of `size` rows that has any that count."""
+        """`work` on each chunk of `size` rows that has any that count. X then `is_checked`."""
 
         def run(start: int) -> list[Result]:
             block = self.read(start, start + size)

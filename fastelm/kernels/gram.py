@@ -42,6 +42,7 @@ def multiply_packs(
     for n in range(ceil_div(total_depth, DEPTH)):
         depth = min(DEPTH, total_depth - n * DEPTH)
         for q in range(top, bottom):
+            # This row's tiles each fetch `share` elements a step of the next row's panel.
             ahead = (n * n_panels + (q + 1 if q + 1 < bottom else n_panels + top)) * size
             share = ceil_div(ROWS, right - max(left, q))
             for p in range(max(left, q), right):

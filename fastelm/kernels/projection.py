@@ -98,6 +98,7 @@ def _project(
         for left in range(0, n_panels, group):
             for k in range(0, depth, step):
                 size = min(step, depth - k)
+                # These tiles each fetch `share` elements a step of the part of W that comes next.
                 ahead = (left * depth + k + size + (group - 1) * depth) % (n_panels * depth) * width
                 share = ceil_div(width, ceil_div(height, ROWS))
                 for i in range(0, height, ROWS):

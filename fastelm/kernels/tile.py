@@ -6,7 +6,7 @@ Contract: with R = `TILE.rows` and P the panel width, for i < R and j < min(colu
 
 The sum runs in order of k, in the type of a and b; c may be wider. All R rows and whole slices of
 columns are read and written, so callers pad. Meanwhile `ahead[k * ahead_step]` is fetched into L2,
-so that tiles can share out the wait for the next panel.
+so that tiles can share out the wait for the next panel. A step of 0 fetches next to nothing.
 
 Where a and b are int32, an element is a pair of int16, and both products count. The elements at
 k = depth are then float32 steps, by which row i and column j of the sums are multiplied.

@@ -80,7 +80,7 @@ def ridge(H: Array, Y: Array, weights: Array, alpha: float, centred: int, out: A
             squares += weights[i] * targets[i, j] * targets[i, j]
         if not squares < np.inf:
             return np.inf
-        out[L + 2, j] = (scatter if scatter > 0 else squares) / weight
+        out[L + 2, j] = scatter / weight
         out[L + 1, j], offset = squares, max(offset, squares / scatter if scatter > 0 else 1.0)
 
     n_panels = ceil_div(L + 1 + m, _WIDTH)

@@ -27,7 +27,8 @@ _WILD = 6.0  # deviations beyond which a value is an outlier, and must not set a
 
 
 def _dots(A: Array, B: Array) -> Array:
-    return np.einsum("ij,ij->i", A, B)
+    """Unlike `einsum`'s, each row's bits do not depend on the number of rows."""
+    return (A * B).sum(axis=1)
 
 
 class Spread:
@@ -113,6 +114,7 @@ class Guide(NamedTuple):
         steps = self.anchors[self.partners[chosen[pairs, 0]]] - through[pairs]
         through[pairs] += steps / 2
         directions[pairs] = steps.clip(-_WILD, _WILD, out=steps)
+        noisy = np.sort(np.append(noisy, pairs[~steps.any(axis=1)]))  # equal rows make no line
         shares = np.cumsum(self.relevance**2)
         directions[single, np.searchsorted(shares, draws[single, 2] * shares[-1])] = 1
         noise = rng.standard_normal((len(noisy), d + _BLENDED))

@@ -16,7 +16,7 @@ class Centred(NamedTuple):
     roots: Array
     mean_h: Array
     mean_y: Array
-    spread: Array  # as `Sums.spread`
+    scatter: Array  # Y's weighted sums of squares about its mean
 
     @classmethod
     def of(cls, problem: Problem) -> "Centred":
@@ -38,5 +38,4 @@ class Centred(NamedTuple):
         (H, mean_h), (Y, mean_y) = (
             centre(values, problem.fit_intercept) for values in (H, block.Y)
         )
-        scatter, size = (np.einsum("ij,ij->j", v, v) for v in (centre(block.Y, True)[0], Y))
-        return cls(H, Y, roots, mean_h, mean_y, np.where(scatter > 0, scatter, size + (size == 0)))
+        return cls(H, Y, roots, mean_h, mean_y, np.square(centre(block.Y, True)[0]).sum(axis=0))

@@ -41,7 +41,9 @@ def square_root(H: Array, alphas: list[float] | None, n_threads: int) -> Array:
 
 def solve_dual(problem: Problem, alpha: float) -> Solution | None:
     """None if rounding would break the promise."""
-    H, Y, roots, mean_h, mean_y, spread = Centred.of(problem)
+    H, Y, roots, mean_h, mean_y, scatter = Centred.of(problem)
+    size = np.square(Y).sum(axis=0)
+    spread = np.where(scatter > 0, scatter, size + (size == 0))  # as `Sums.spread`
     N, L = H.shape
     K = row_products(H, problem.n_threads)
     if problem.fit_intercept:
@@ -57,6 +59,6 @@ def solve_dual(problem: Problem, alpha: float) -> Solution | None:
     if alpha == 0 and near_cut_off(magnitude, sensitivity, L):
         return None
     coef = (dual.T @ H).T
-    mse, variance = np.array([np.square(alpha * dual).sum(axis=0), spread]) / (roots @ roots)
+    mse, variance = np.array([np.square(alpha * dual).sum(axis=0), scatter]) / (roots @ roots)
     rank = N - problem.fit_intercept
     return Solution(coef, mean_y - mean_h @ coef, "dual", rank, error, mse, variance)

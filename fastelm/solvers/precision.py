@@ -41,7 +41,7 @@ def cheapest_dtype(problem: Problem, alpha: float) -> np.dtype[Any]:
     if not is_large(problem):
         return F64
     relative = alpha / problem.expected_alpha_unit
-    if relative < _INTEGER_NOISE**2:
+    if not relative >= _INTEGER_NOISE**2:  # or NaN, where the first rows say nothing of the unit
         return F64
     N, L, m = problem.shape
     projecting, summing = problem.layer.row_flops, L * (L + 2 * m)

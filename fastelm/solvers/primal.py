@@ -90,5 +90,5 @@ class Ridge:
     def solution(self) -> Solution:
         solver = _NAMES[self.sums.dtype]
         coef, mse = self.coef, self.squared_errors / self.system.weight
-        intercept, variance = self.system.intercept(coef), self.sums.spread / self.sums.weight
+        intercept, variance = self.system.intercept(coef), self.sums.yy.clip(0) / self.sums.weight
         return Solution(coef, intercept, solver, len(coef), self.error, mse, variance)

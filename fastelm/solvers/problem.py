@@ -24,7 +24,7 @@ class Solution(NamedTuple):
     rank: int
     error: float  # estimated, in the measure of `PROMISE`
     training_mse: Array  # m
-    variance: Array | None  # m: of the targets, as in `Sums.spread`, if the solver has found it
+    variance: Array | None  # m: of the targets, if the solver has found it
     refinements: int = 0
 
 

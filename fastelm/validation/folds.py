@@ -86,9 +86,9 @@ def hashed(k: int = N_FOLDS, keys_of: KeysOf = fresh_keys) -> Folds:
     return Folds.rotating(partial(_by_hash, k, keys_of), k)._replace(is_random=True)
 
 
-def hashed_sums(problem: Problem, rows: Rows | None = None) -> list[Sums]:
-    """Those of each fold as streams keep them. `rows` are the inputs, if the problem keeps H."""
-    folds = hashed(N_FOLDS, input_keys(rows or problem.rows))
+def hashed_sums(problem: Problem) -> list[Sums]:
+    """Those of each fold as streams keep them."""
+    folds = hashed(N_FOLDS, input_keys(problem.rows))
     return gather(keeping_h(problem), assign=folds.assign, n_parts=N_FOLDS)
 
 
