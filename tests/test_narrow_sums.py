@@ -132,3 +132,14 @@ def test_the_promise_on_real_data_at_the_validated_alpha(data, name):
     for rows in X, X.astype(F64):
         predicted = fastelm.fit(rows, y, layer=layer, alpha=validated.alpha).predict(rows)
         assert gap(predicted, expected, y) < PROMISE[rows.dtype.name]
+
+
+@pytest.mark.parametrize("noise", [0.001, 0.03, 0.3])
+def test_narrow_sums_lead_to_the_alpha_that_float64_ones_do(noise):
+    X, y = smooth(12_000, 3, noise=noise)
+    narrow, wide = (
+        fastelm.fit(X, y, n_hidden=500, adapt=1, random_state=0, solver=solver)
+        for solver in ("auto", "cholesky")
+    )
+    assert narrow.alpha == pytest.approx(wide.alpha, rel=1e-3)
+    assert gap(narrow.predict(X), exact_predictions(narrow.layer, X, y, narrow.alpha), y) < 1e-6

@@ -25,6 +25,12 @@ def _routine(name: str) -> Any:
     return ctypes.CFUNCTYPE(None)(get_cython_function_address(module.__name__, name))
 
 
+@functools.lru_cache(maxsize=256, typed=True)
+def _reference(number: float) -> Any:
+    """Routines only read their numbers, and to build these takes longer than a small call."""
+    return ctypes.byref((ctypes.c_double if isinstance(number, float) else ctypes.c_int)(number))
+
+
 def call(name: str, *arguments: Any) -> int:
     """Run a routine and return its `info`. A matrix stands for itself and its leading dimension."""
     info = ctypes.c_int()
@@ -36,10 +42,9 @@ def call(name: str, *arguments: Any) -> int:
             values.append(ctypes.c_void_p(argument.ctypes.data))
             if argument.ndim == 2:
                 stride = max(argument.strides[0] // argument.itemsize, argument.shape[1], 1)
-                values.append(ctypes.byref(ctypes.c_int(stride)))
+                values.append(_reference(stride))
         else:
-            kind = ctypes.c_double if isinstance(argument, float) else ctypes.c_int
-            values.append(ctypes.byref(kind(argument)))
+            values.append(_reference(argument))
     _routine(name)(*values, ctypes.byref(info))  # BLAS ignores the extra argument
     return info.value
 

@@ -15,7 +15,8 @@ from .problem import Problem
 # Below this share of the Gram matrix's mean diagonal, an alpha is too small to be validated on
 # narrow sums. Float32 ones may even be indefinite; integer ones still serve to refine with.
 LEAST_NARROW_ALPHA = 1e-5
-_LEAST_FLOPS = 5e8  # a smaller problem gains too little to pay for these checks
+# A smaller problem gains too little to pay for these checks and, in float64, for refining.
+_LEAST_FLOPS = {F64: 5e8, F32: 1e8}
 _MOST_NOISE = 1e-5
 _INTEGER_NOISE = NOISE * math.sqrt(2 * DEPTH) / MOST_NORM  # over a column's deviation
 # What a value of H takes as long as, besides its products.
@@ -33,7 +34,7 @@ def _passes(error: float, contraction: float, tolerance: float) -> float:
 
 def is_large(problem: Problem) -> bool:
     N, L, m = problem.shape
-    return N * (problem.layer.row_flops + L * (L + 2 * m)) >= _LEAST_FLOPS
+    return N * (problem.layer.row_flops + L * (L + 2 * m)) >= _LEAST_FLOPS[problem.rows.X.dtype]
 
 
 def cheapest_dtype(problem: Problem, alpha: float) -> np.dtype[Any]:

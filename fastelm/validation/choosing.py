@@ -23,7 +23,16 @@ from ..solvers.ladder import require_squares, solve_problem
 from ..solvers.precision import LEAST_NARROW_ALPHA, cheapest_dtype, is_large
 from ..solvers.problem import Problem
 from ..solvers.sums import Sums, total_of
-from .curve import STEPS, UNVALIDATED_STEP, Curve, Pair, Readout, alpha_at, target_variance
+from .curve import (
+    LOWEST_NARROW_STEP,
+    STEPS,
+    UNVALIDATED_STEP,
+    Curve,
+    Pair,
+    Readout,
+    alpha_at,
+    target_variance,
+)
 from .folds import Folds, by_position
 from .refitting import side_of, squared_errors
 from .spectrum import TOO_SMALL, Spectrum
@@ -112,13 +121,24 @@ class Chooser:
 
     def validate(self, problem: Problem, method: list[Folds] | str, sample: Block) -> Choice:
         """`method` is the folds, "loo" or "gcv". Held-out predictions are for `sample`'s rows."""
+        choice = self._on_narrow_sums(problem, method, sample)
+        if choice and np.min(choice.alpha) > 1.01 * LEAST_NARROW_ALPHA * choice.unit:
+            return choice
+        if choice and self.alphas is None and self.start is not None:  # a descent met its floor
+            rest = replace(self, start=LOWEST_NARROW_STEP)
+            is_over = choice.curve.has_levelled()
+            return choice if is_over else rest._validate(problem, method, sample, F64)
+        return self._validate(problem, method, sample, F64)
+
+    def _on_narrow_sums(
+        self, problem: Problem, method: list[Folds] | str, sample: Block
+    ) -> Choice | None:
         if (dtype := self._dtype(problem, method)) != F64:
             with contextlib.suppress(Overflow), np.errstate(all="ignore"):
                 choice = self._validate(problem, method, sample, dtype)
-                is_resolved = np.min(choice.alpha) > 1.01 * LEAST_NARROW_ALPHA * choice.unit
-                if is_resolved and np.isfinite(choice.curve.loss(choice.curve.best())):
+                if np.isfinite(choice.curve.loss(choice.curve.best())):
                     return choice
-        return self._validate(problem, method, sample, F64)
+        return None
 
     def _dtype(self, problem: Problem, method: list[Folds] | str) -> np.dtype[Any]:
         """The type to try the folds' sums in first."""

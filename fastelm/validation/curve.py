@@ -125,6 +125,11 @@ class Curve:
     def best(self) -> float:
         return min(sorted(self.errors, reverse=True), key=self.loss)
 
+    def has_levelled(self) -> bool:
+        """Whether the lowest alpha gains too little for a descent to go on."""
+        lowest, above = sorted(self.errors)[:2]
+        return not self.loss(lowest) < self.loss(above) * (1 - _FLAT)
+
     def best_for_each(self) -> Array:
         alphas = np.array(sorted(self.errors, reverse=True))
         return alphas[np.argmin([self.errors[alpha] for alpha in alphas], axis=0)]
