@@ -58,8 +58,8 @@ class Report:
     """Held-out RMSE at each of `alphas`, with each target in units of its deviation."""
     rounds: int = 0
     """How often the layer that was kept had been redrawn."""
-    target_deviation: float | None = None
-    """The standard deviation of y, or the least of its columns'. The SVD does not find it."""
+    target_deviations: tuple[float, ...] = ()
+    """Each target's weighted standard deviation. The SVD does not find them."""
 
 
 def require_layer(layer: Any) -> HiddenLayer:
@@ -232,11 +232,11 @@ class Model(Value):
             exact, narrow = self.outputs(X), self.outputs(X, F32)
         # The median deviation, so that one wild row cannot make the allowance generous.
         deviation = np.median(np.abs(exact - np.median(exact, axis=0)), axis=0)
-        if (self.report or self.alpha is not None) and not np.any(self.intercept):
-            # Fitted without an intercept, predictions can scatter far more than y does.
-            if self.report is None or self.report.target_deviation is None:
-                return 0
-            deviation = deviation.clip(max=self.report.target_deviation)
+        # Without an intercept, or with uneven weights, predictions can scatter far more than y.
+        if self.report and self.report.target_deviations:
+            deviation = np.minimum(deviation, self.report.target_deviations)
+        elif (self.report or self.alpha is not None) and not np.any(self.intercept):
+            return 0
         error = np.sqrt(np.mean(np.square(narrow - exact), axis=0))
         if not np.all(error <= PROMISE[F32] / 8 * deviation):
             return 0
@@ -308,7 +308,7 @@ def make_model(
         solve_error=solution.error,
         refinements=solution.refinements,
         training_error=math.sqrt(sum(solution.training_mse.tolist()) / len(intercept)),
-        target_deviation=None if variance is None else math.sqrt(min(variance.tolist())),
+        target_deviations=() if variance is None else tuple(map(math.sqrt, variance.tolist())),
         **facts,
     )
     return Model._from_fields(

@@ -202,11 +202,19 @@ def test_float32_prediction_allows_for_a_target_that_varies_less_than_it(rng, n_
     y = 1e4 + 0.1 * np.sin(X[:n_rows, 0].astype(float))
     options = {"layer": plain_layer(4, 10), "alpha": 10, "fit_intercept": False, "solver": solver}
     model = fastelm.fit(X[:n_rows], y, **options)
-    assert model.report.target_deviation == (None if solver == "svd" else pytest.approx(y.std()))
+    assert model.report.target_deviations == pytest.approx(() if solver == "svd" else (y.std(),))
     assert gap(model.predict(X), model.predict(X.astype(float)).astype("float32"), y) < 1e-3
 
 
 @pytest.mark.parametrize("L", [10, 200, 1000])
 def test_a_constant_target_has_no_deviation_whichever_solver_runs(L):
     model = fastelm.fit(smooth(900, 3)[0], np.full(900, 5.0), layer=plain_layer(3, L), alpha=1)
-    assert model.report.target_deviation == 0
+    assert model.report.target_deviations == (0,)
+
+
+def test_float32_prediction_allows_for_weights_that_shrink_the_targets_deviation():
+    X, y = smooth(2000, 4)
+    X, weights = X.astype("float32"), np.where(np.arange(2000) == 9, 1e12, 1)
+    model = fastelm.fit(X, y - y[9], layer=plain_layer(4, 20), alpha=1, sample_weight=weights)
+    error = model.predict(X)[9] - model.predict(X.astype(float))[9]
+    assert abs(error) < 1e-3 * np.sqrt(np.cov(y, aweights=weights, bias=True))

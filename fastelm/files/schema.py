@@ -60,7 +60,7 @@ def to_tree(obj: Any) -> Tree:
         return obj.__getstate__() | {
             "type": next(name for name, kind in reversed(_MODELS.items()) if isinstance(obj, kind)),
             "layer": to_tree(obj.layer),
-            "target_deviation": report and report.pop("target_deviation"),
+            "target_deviations": report and report.pop("target_deviations"),
             "report": report,
             "kept": obj.kept and list(map(_sums_tree, obj.kept)),
         }
@@ -202,11 +202,11 @@ class Reader:
         report = tree["report"] and {
             k: tuple(v) if type(v) is list else v for k, v in tree["report"].items()
         }
-        deviation = tree.get("target_deviation")
+        deviations = tuple(map(_number, tree.get("target_deviations") or ()))
+        _require(len(deviations) in (0, m), "target_deviations")
         fields = {
             "alpha": _floats(tree, "alpha", m) if np.ndim(alpha) else alpha and _number(alpha),
-            "report": report
-            and Report(**report, target_deviation=deviation and _number(deviation)),
+            "report": report and Report(**report, target_deviations=deviations),
             "columns": _names(tree["columns"], model.layer.n_inputs),
             "target_names": _names(tree["target_names"], m),
             "residuals": None if tree["residuals"] is None else _floats(tree, "residuals", None, m),

@@ -6,6 +6,7 @@ rounding does not grow with the rows.
 """
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 from .compiling import F32, F64, I16, INDEX, Array, jitable, kernel, reads, writes
 from .host import CACHE_BYTES, aligned_empty, aligned_zeros, panel_width, slice_width
 from .packing import pack
-from .rounding import PAIRS, dither, pack_rounded
+from .rounding import PAIRS, Rounder
 from .sizes import ceil_div, round_up
 from .threads import run_all
 from .tile import PANEL_BYTES, ROWS, multiply_tile
@@ -94,7 +95,7 @@ class Gram:
     ) -> None:
         """Add the products of `roots * [H - centre, 1, Y]`, where `hidden(span, out)` is H[span].
 
-        Threads own different columns of the matrix, so the result does not depend on their number.
+        Threads own different strips of the matrix, so the result does not depend on their number.
         """
         N, width, rounded = len(Y), panel_width(centre.itemsize), self.dtype == I16
         n_panels, kind = len(self.steps) // width, PAIRS if rounded else centre.dtype
@@ -106,20 +107,18 @@ class Gram:
         stretch = batch if in_cache else round_up(stretch_rows(len(centre), self.dtype), batch)
         shape = ceil_div(min(N, stretch), size), n_panels, DEPTH + rounded, width  # and steps
         packs, strips = aligned_empty(shape, kind), _strips(n_panels, n_threads)
-        scratch: dict[int, tuple[Array, ...]] = {}  # some allocators map fresh pages for each array
+        # One for each thread, and kept, as some allocators map fresh pages for each array.
+        scratch: dict[int, Array] = defaultdict(
+            lambda: np.empty((min(batch, N), len(centre)), centre.dtype)
+        )
+        rounders: dict[int, Rounder] = defaultdict(lambda: Rounder(n_panels, size))
 
         def pack_batch(start: int) -> None:
-            if (thread := threading.get_ident()) not in scratch:
-                scratch[thread] = (
-                    np.empty((min(batch, N), len(centre)), centre.dtype),
-                    aligned_empty((int(rounded), n_panels, size, width), F32),
-                    np.zeros_like(self.steps),
-                )
-            (H, floats, steps), span = scratch[thread], slice(start, start + batch)
-            rows = hidden(span, H[: N - start]), centre, Y[span], roots[span]
+            thread, span = threading.get_ident(), slice(start, start + batch)
+            rows = hidden(span, scratch[thread][: N - start]), centre, Y[span], roots[span]
             own = packs[start % stretch // size :]
             if rounded:
-                pack_rounded[F32](*rows, floats, dither(), seed + start, own, steps)
+                rounders[thread].pack(rows, seed + start, own)
             else:
                 pack[kind](*rows, own)
 
@@ -129,8 +128,8 @@ class Gram:
         for top in range(0, N, stretch):
             run_all(pack_batch, range(top, min(N, top + stretch), batch), n_threads)
             run_all(partial(multiply, min(stretch, N - top)), strips, n_threads)
-        for _, _, steps in scratch.values():
-            np.maximum(self.steps, steps, out=self.steps)
+        for rounder in rounders.values():
+            np.maximum(self.steps, rounder.steps, out=self.steps)
 
 
 def stretch_rows(L: int, dtype: np.dtype[Any]) -> int:

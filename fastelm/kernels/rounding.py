@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import F32, INDEX, Array, kernel, reads, writes
-from .host import TILE, panel_width
+from .host import TILE, aligned_empty, panel_width
 from .packing import fill_pack, row_types
 from .sizes import ceil_div
 from .vector import Builder, Pointer, Register, Vector, emitted, loop
@@ -24,7 +24,7 @@ _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 
 
 @functools.cache
-def dither() -> Array:
+def _dither() -> Array:
     """Evenly spread over (-½, ½) in random order, and repeated so that a run can start anywhere."""
     n = 2**_DITHER_BITS
     return np.resize((np.random.default_rng(0).permutation(n) + 0.5) / n - 0.5, 2 * n).astype(F32)
@@ -80,7 +80,7 @@ def _round_panel(
 @kernel(
     lambda f: (*row_types(f), writes(f, 4), reads(f, 1), INDEX, writes(PAIRS, 4), writes(f, 1)), F32
 )
-def pack_rounded(
+def _pack_rounded(
     H: Array,
     centre: Array,
     Y: Array,
@@ -105,3 +105,14 @@ def pack_rounded(
             _round_panel(
                 source, (height + 1) // 2, (dither, 0), own_seed, target, (steps, p * _WIDTH)
             )
+
+
+class Rounder:
+    """One thread's packer, for packs of `size` rows. `steps` are the coarsest that it has used."""
+
+    def __init__(self, n_panels: int, size: int) -> None:
+        self._floats = aligned_empty((1, n_panels, size, _WIDTH), F32)
+        self.steps = np.zeros(n_panels * _WIDTH, F32)
+
+    def pack(self, rows: tuple[Array, ...], seed: int, pairs: Array) -> None:
+        _pack_rounded[F32](*rows, self._floats, _dither(), seed, pairs, self.steps)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -197,8 +198,12 @@ class ClassLearner:
         assert self.kind is not None
         model, (classes, ranks) = self.learner.model(classify=True), encode(self.arrived)
         if (np.diff(ranks) < 0).any():
-            order = np.argsort(ranks)
+            order, report = np.argsort(ranks), model.report
+            assert report is not None
+            deviations = tuple(report.target_deviations[j] for j in order)
             model = model._replace(
-                coef=model.coef[:, order], intercept=np.take(model.intercept, order)
+                coef=model.coef[:, order],
+                intercept=np.take(model.intercept, order),
+                report=replace(report, target_deviations=deviations),
             )
         return Classifier(model, classes, UNCALIBRATED, self.kind)
