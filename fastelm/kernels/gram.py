@@ -24,6 +24,8 @@ from .vector import itemsize
 
 DEPTH = 128  # so that a panel stays in L1
 _GROUP = max(1, CACHE_BYTES // (DEPTH * PANEL_BYTES))  # panels that stay in L2 together
+_PACKS_AT_ONCE = 3  # share one trip of the matrix through the cache
+_STRIP = max(1, _GROUP // _PACKS_AT_ONCE)
 _MOST_GROUPS = 2  # in a matrix that stays in cache while one thread adds batch after batch
 _BATCH_BYTES, _STRETCH_BYTES = 5 * CACHE_BYTES, 24 * 2**20
 _SLICE_BYTES = slice_width(1)
@@ -40,22 +42,26 @@ def multiply_packs(
     width, thin = PANEL_BYTES // itemsize(packs), _SLICE_BYTES // itemsize(packs)
     (height, stride), n_panels, size = gram.shape, packs.shape[1], packs.shape[2] * width
     bottom = min(bottom, right, ceil_div(height, width))
-    for n in range(ceil_div(total_depth, DEPTH)):
-        depth = min(DEPTH, total_depth - n * DEPTH)
+    n_packs = ceil_div(total_depth, DEPTH)
+    for first in range(0, n_packs, _PACKS_AT_ONCE):
         for q in range(top, bottom):
             # This row's tiles each fetch `share` elements a step of the next row's panel.
-            ahead = (n * n_panels + (q + 1 if q + 1 < bottom else n_panels + top)) * size
+            following = q + 1 if q + 1 < bottom else _PACKS_AT_ONCE * n_panels + top
             share = ceil_div(ROWS, right - max(left, q))
-            for p in range(max(left, q), right):
-                for i in range(q * width, min((q + 1) * width, height), ROWS):
-                    j = max(p * width, i - i % thin)
-                    a = packs, (n * n_panels + q) * size + i - q * width
-                    b = packs, (n * n_panels + p) * size + j - p * width
-                    c, columns = (gram, i * stride + j), min((p + 1) * width, stride) - j
-                    multiply_tile(
-                        a, 1, width, b, depth, c, stride, columns, True, (packs, ahead), share
-                    )
-                    ahead += share * DEPTH
+            for n in range(first, min(first + _PACKS_AT_ONCE, n_packs)):
+                depth, ahead = (
+                    min(DEPTH, total_depth - n * DEPTH),
+                    (n * n_panels + following) * size,
+                )
+                for p in range(max(left, q), right):
+                    for i in range(q * width, min((q + 1) * width, height), ROWS):
+                        j = max(p * width, i - i % thin)
+                        a = packs, (n * n_panels + q) * size + i - q * width
+                        b = packs, (n * n_panels + p) * size + j - p * width
+                        c, columns = (gram, i * stride + j), min((p + 1) * width, stride) - j
+                        soon = packs, ahead
+                        multiply_tile(a, 1, width, b, depth, c, stride, columns, True, soon, share)
+                        ahead += share * DEPTH
 
 
 _multiply = kernel(lambda f: (reads(f, 4), *[INDEX] * 5, writes(F64, 2)), F64, F32, PAIRS)(
@@ -139,10 +145,10 @@ def stretch_rows(L: int, dtype: np.dtype[Any]) -> int:
 
 def _strips(n_panels: int, n_threads: int) -> list[tuple[int, ...]]:
     """The top, bottom, left and right of each task: small enough to go round, the tall first."""
-    side = max(1, min(_GROUP, n_panels // (3 * n_threads)))
+    side = max(1, min(_STRIP, n_panels // (3 * n_threads)))
     height = ceil_div(n_panels**2, 3 * n_threads * side)
     if n_threads == 1:
-        side, height = n_panels if n_panels <= _MOST_GROUPS * _GROUP else _GROUP, n_panels
+        side, height = n_panels if n_panels <= _MOST_GROUPS * _GROUP else _STRIP, n_panels
     return [
         (top, top + height, max(0, right - side), right)
         for top in range(0, n_panels, height)
