@@ -26,7 +26,7 @@ DEPTH = 128  # so that a panel stays in L1
 _GROUP = max(1, CACHE_BYTES // (DEPTH * PANEL_BYTES))  # panels that stay in L2 together
 _PACKS_AT_ONCE = 3  # share one trip of the matrix through the cache
 _STRIP = max(1, _GROUP // _PACKS_AT_ONCE)
-_MOST_GROUPS = 2  # in a matrix that stays in cache while one thread adds batch after batch
+_MOST_CACHED = 2 * _GROUP  # panels of a matrix that stays in cache while one thread adds to it
 _BATCH_BYTES, _STRETCH_BYTES = 5 * CACHE_BYTES, 24 * 2**20
 _SLICE_BYTES = slice_width(1)
 
@@ -49,10 +49,8 @@ def multiply_packs(
             following = q + 1 if q + 1 < bottom else _PACKS_AT_ONCE * n_panels + top
             share = ceil_div(ROWS, right - max(left, q))
             for n in range(first, min(first + _PACKS_AT_ONCE, n_packs)):
-                depth, ahead = (
-                    min(DEPTH, total_depth - n * DEPTH),
-                    (n * n_panels + following) * size,
-                )
+                depth = min(DEPTH, total_depth - n * DEPTH)
+                ahead = (n * n_panels + following) * size
                 for p in range(max(left, q), right):
                     for i in range(q * width, min((q + 1) * width, height), ROWS):
                         j = max(p * width, i - i % thin)
@@ -109,7 +107,7 @@ class Gram:
         size = DEPTH * paired
         # A batch is made and packed in one task. A stretch of them is then multiplied.
         batch = max(1, _BATCH_BYTES // (size * n_panels * PANEL_BYTES)) * size
-        in_cache = n_threads == 1 and n_panels <= _MOST_GROUPS * _GROUP
+        in_cache = n_threads == 1 and n_panels <= _MOST_CACHED
         stretch = batch if in_cache else round_up(stretch_rows(len(centre), self.dtype), batch)
         shape = ceil_div(min(N, stretch), size), n_panels, DEPTH + rounded, width  # and steps
         packs, strips = aligned_empty(shape, kind), _strips(n_panels, n_threads)
@@ -148,7 +146,7 @@ def _strips(n_panels: int, n_threads: int) -> list[tuple[int, ...]]:
     side = max(1, min(_STRIP, n_panels // (3 * n_threads)))
     height = ceil_div(n_panels**2, 3 * n_threads * side)
     if n_threads == 1:
-        side, height = n_panels if n_panels <= _MOST_GROUPS * _GROUP else _STRIP, n_panels
+        side, height = n_panels if n_panels <= _MOST_CACHED else _STRIP, n_panels
     return [
         (top, top + height, max(0, right - side), right)
         for top in range(0, n_panels, height)

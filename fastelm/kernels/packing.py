@@ -56,10 +56,8 @@ def fill_pack(
         for p in range(n_panels):
             left = p * width
             for i in range(top, min(top + _ROWS_AT_ONCE, last)):
-                h, out = (
-                    (H, i * L + left),
-                    (packs, ((n * n_panels + p) * depth + i - first) * width),
-                )
+                h = H, i * L + left
+                out = packs, ((n * n_panels + p) * depth + i - first) * width
                 if left + width <= L:
                     _pack_run(h, (centre, left), roots[i], out)
                 else:

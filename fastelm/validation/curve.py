@@ -125,10 +125,13 @@ class Curve:
     def best(self) -> float:
         return min(sorted(self.errors, reverse=True), key=self.loss)
 
+    def _gains(self, alpha: float, earlier: float) -> bool:
+        return self.loss(alpha) < self.loss(earlier) * (1 - _FLAT)
+
     def has_levelled(self) -> bool:
         """Whether the lowest alpha gains too little for a descent to go on."""
         lowest, above = sorted(self.errors)[:2]
-        return not self.loss(lowest) < self.loss(above) * (1 - _FLAT)
+        return not self._gains(lowest, above)
 
     def best_for_each(self) -> Array:
         alphas = np.array(sorted(self.errors, reverse=True))
@@ -163,9 +166,9 @@ class Curve:
         )
         for stride in (-2, 2, -1, 1) if start is None else (-1, 1):
             while (step := steps[self.best()] + stride) in allowed:
-                before = self.loss(self.best())
+                before = self.best()
                 self.score([alpha_at(step, unit)])
-                if not self.loss(self.best()) < before * (1 - _FLAT):
+                if not self._gains(self.best(), before):
                     break
         return steps[self.best()]
 
